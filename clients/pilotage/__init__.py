@@ -1,0 +1,1 @@
+"""Pilotage: a durable, asynchronous resource manager for clusters."""

@@ -1,0 +1,1 @@
+"""What the service and its clients both speak, defined once."""

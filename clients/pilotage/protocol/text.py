@@ -1,0 +1,18 @@
+"""Wording that error messages share."""
+
+import re
+
+CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def clipped(text: str, width: int = 120) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def quoted(value: object) -> str:
+    """A user's value as it may stand in a message: short, with control characters escaped."""
+    return repr(clipped(value)) if isinstance(value, str) else clipped(repr(value))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,0 +1,1 @@
+"""The Pilotage service. Imports point one way: api, engine, store, core, protocol."""
