@@ -1,0 +1,1 @@
+"""Real processes and plain observers, for tests and benchmarks. Nothing here imports pytest."""
