@@ -1,0 +1,45 @@
+# Needs only Python 3.11+ and make. Each target installs what it needs into $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
+RUN := PATH="$(BIN):$$PATH"
+
+.PHONY: help demo test lint bench clean
+
+help:
+	@echo "make demo    run a service, drain and exclude nodes, and show the stream"
+	@echo "make test    run the tests (ARGS='-k drain' goes to pytest)"
+	@echo "make lint    check style, types and the direction of imports"
+	@echo "make bench   measure speed against the targets (ARGS names benchmarks)"
+	@echo "make clean   remove $(VENV) and caches"
+
+demo: $(VENV)/.has-pilotage
+	$(RUN) python examples/demo.py
+
+test: $(VENV)/.has-test
+	$(RUN) pytest -n 2 $(ARGS)
+
+lint: $(VENV)/.has-lint
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+bench: $(VENV)/.has-test
+	$(RUN) python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf "$(VENV)" dist .hypothesis .*_cache
+
+$(VENV)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Pilotage needs Python 3.11 or later: set PYTHON=...")'
+	$(PYTHON) -m venv "$(VENV)"
+
+$(VENV)/.has-pilotage: pyproject.toml constraints.txt | $(VENV)/bin/pip
+	$(INSTALL) -e .
+	@touch $@
+
+$(VENV)/.has-test $(VENV)/.has-lint: $(VENV)/.has-%: pyproject.toml constraints.txt | $(VENV)/bin/pip
+	$(INSTALL) -e ".[$*]"
+	@touch $@ $(VENV)/.has-pilotage
