@@ -1,0 +1,20 @@
+"""The `pilotage` command.
+
+Every run imports each topic's module, so these import slow libraries inside the commands that use them.
+"""
+
+import sys
+
+
+def main() -> None:
+    # httpx would import its own command line, and click and rich with it: a third of a short command's time.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+
+    from pilotage.cli.app import app
+    from pilotage.cli.output import REFUSED, fail
+    from pilotage.protocol.problems import PilotageError
+
+    try:
+        app(prog_name="pilotage")
+    except PilotageError as error:
+        fail(str(error), REFUSED)

@@ -1,0 +1,147 @@
+"""Commands that change the state of nodes."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pilotage.cli.common import AsJson, Targets, connect
+from pilotage.cli.output import BAD_USAGE, REFUSED, TIMED_OUT, fail, print_json, say, warn
+from pilotage.protocol.text import clipped, counted
+
+if TYPE_CHECKING:
+    from pilotage.protocol.nodes import Changed
+    from pilotage.sdk.client import Client
+
+_LONGEST_QUERY = 4000  # proxies refuse long URLs
+_MOST_HOLDERS = 10
+
+Reason = Annotated[str | None, typer.Argument(metavar="[REASON]", help="Why, for others to read.")]
+Holder = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Whose hold it is. Default: your token's name.")
+]
+Busy = Annotated[bool | None, typer.Option("--busy/--idle", help="Whether outside work is running there.")]
+
+app = typer.Typer()
+
+
+@app.command()
+def drain(
+    targets: Targets,
+    reason: Reason = None,
+    holder: Holder = None,
+    update: Annotated[bool, typer.Option("--update", help="Replace the reason of an earlier hold.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Return once the nodes are empty.")] = False,
+    timeout: Annotated[
+        float | None, typer.Option(min=0, metavar="SECONDS", help="With --wait: exit 124 after this long.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hold nodes: running work finishes, and no more starts."""
+    if timeout is not None and not wait:
+        fail("--timeout needs --wait", BAD_USAGE)
+    with connect() as client:
+        reply = client.drain(targets, reason, holder=holder, update=update)
+        hint = " To replace the reason of a hold, add --update." if reason and not update else ""
+        _report(client, reply, "Held", as_json, hint)
+        if wait:
+            emptied = client.wait_drained(targets, timeout)
+            if not emptied["reached"]:
+                fail(f"still draining after {timeout:g} s: {_named(client, emptied['draining'])}", TIMED_OUT)
+
+
+@app.command()
+def undrain(
+    targets: Targets,
+    holder: Holder = None,
+    everyone: Annotated[bool, typer.Option("--all", help="Release everyone's holds.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Release your hold on nodes. Exits 1 if others still hold some."""
+    if holder is not None and everyone:
+        fail("give --holder or --all, not both", BAD_USAGE)
+    with connect() as client:
+        reply = client.undrain(targets, holder=holder, all=everyone)
+        _report(client, reply, "Released", as_json)
+        if reply["held"]:
+            _name_holders(client, targets)
+            fail("--holder NAME releases another's hold, and --all everyone's", REFUSED)
+
+
+def _name_holders(client: "Client", targets: str) -> None:
+    from pilotage.protocol import hostlist
+
+    held: dict[tuple[str, str], list[str]] = {}
+    for hold in client.holds(targets)["holds"]:
+        held.setdefault((hold["holder"], hold["reason"]), []).append(hold["host"])
+    for (holder, reason), hosts in list(held.items())[:_MOST_HOLDERS]:
+        why = f": {clipped(reason)}" if reason else ""
+        warn(f"{holder} still holds {clipped(hostlist.summarise(hosts))}{why}")
+    if len(held) > _MOST_HOLDERS:
+        warn(f"`pilotage holds` shows {len(held) - _MOST_HOLDERS:,} more")
+
+
+@app.command()
+def exclude(targets: Targets, reason: Reason = None, as_json: AsJson = False) -> None:
+    """Take nodes out of the set that requests may count on."""
+    with connect() as client:
+        _report(client, client.exclude(targets, reason), "Excluded", as_json)
+
+
+@app.command()
+def include(targets: Targets, reason: Reason = None, as_json: AsJson = False) -> None:
+    """Put excluded nodes back. Their holds are kept."""
+    with connect() as client:
+        _report(client, client.include(targets, reason), "Included", as_json)
+
+
+@app.command()
+def online(targets: Targets, busy: Busy = None, as_json: AsJson = False) -> None:
+    """Report that nodes without an agent are alive."""
+    with connect() as client:
+        _report(client, client.online(targets, busy=busy), "Reported online", as_json)
+
+
+@app.command()
+def offline(targets: Targets, busy: Busy = None, as_json: AsJson = False) -> None:
+    """Report that nodes without an agent are dead."""
+    with connect() as client:
+        _report(client, client.offline(targets, busy=busy), "Reported offline", as_json)
+
+
+@app.command()
+def properties(
+    targets: Targets,
+    add: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Add it. Repeatable.")] = None,
+    remove: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Remove it. Repeatable.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add or remove properties of nodes."""
+    if not (add or remove):
+        fail("give --add or --remove; `pilotage inventory` shows the present properties", BAD_USAGE)
+    with connect() as client:
+        reply = client.properties(targets, add=add or (), remove=remove or ())
+        _report(client, reply, "Changed the properties of", as_json)
+
+
+def _report(client: "Client", reply: "Changed", done: str, as_json: bool, hint: str = "") -> None:
+    if as_json:
+        print_json(reply)
+    elif reply["changed"]:
+        say(f"{done} {_named(client, reply['changed'])}")
+    else:
+        say(f"No node changed.{hint}")
+
+
+def _named(client: "Client", ranks: str) -> str:
+    """An idset in the words that people know: `2 nodes: n[1-2]`."""
+    from pilotage.protocol import hostlist
+    from pilotage.protocol.idset import IdSet
+    from pilotage.protocol.problems import PilotageError
+
+    count = counted(len(IdSet.parse(ranks)), "node")
+    try:
+        groups = client.node_summary(ranks)["groups"] if len(ranks) <= _LONGEST_QUERY else []
+    except PilotageError:  # the change was made, and must not look as if it failed
+        groups = []
+    hosts = hostlist.summarise(host for group in groups for host in hostlist.expand(group["hosts"]))
+    return f"{count}: {clipped(hosts or f'ranks {ranks}')}"

@@ -1,0 +1,123 @@
+"""Calls about nodes. `targets` is an idset or a hostlist."""
+
+import math
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from pilotage.protocol.limits import MAX_PAGE
+from pilotage.protocol.nodes import Changed, Emptied, HistoryPage, HoldPage, Node, NodeSummary, Undrained
+from pilotage.sdk.calls import Request, Steps, call, fetch, given
+
+if TYPE_CHECKING:
+    from pilotage.protocol.resources import R
+
+_POLL_SECONDS = 30.0  # a wait asks again this often, so that it notices a dead connection
+_INVENTORY_SECONDS = 120.0  # for a million nodes
+
+
+class NodeCalls:
+    @call
+    def inventory(self) -> Steps["R"]:
+        """The declared nodes."""
+        return fetch(Request("GET", "/v1/inventory"))
+
+    @call
+    def set_inventory(self, document: "R") -> Steps[Changed]:
+        """Make these the declared nodes, in place of the present ones."""
+        return fetch(Request("PUT", "/v1/inventory", body=document, extra_seconds=_INVENTORY_SECONDS))
+
+    @call
+    def nodes(self, targets: str | None = None) -> Steps[list[Node]]:
+        """Each node, in order of rank."""
+        nodes: list[Node] = (yield from _all_pages("/v1/nodes", targets))["nodes"]
+        return nodes
+
+    @call
+    def node_summary(self, targets: str | None = None) -> Steps[NodeSummary]:
+        """The nodes, grouped by state and reason."""
+        return fetch(Request("GET", "/v1/nodes/summary", {"targets": targets}))
+
+    @call
+    def drain(
+        self, targets: str, reason: str | None = None, *, holder: str | None = None, update: bool = False
+    ) -> Steps[Changed]:
+        """Add the holder's hold. A repeat keeps the first reason, unless `update` is true."""
+        return _verb("drain", targets, reason=reason, holder=holder, update=update)
+
+    @call
+    def undrain(self, targets: str, *, holder: str | None = None, all: bool = False) -> Steps[Undrained]:
+        """Release the holder's hold, or with `all` everyone's."""
+        return _verb("undrain", targets, holder=holder, all=all)
+
+    @call
+    def wait_drained(self, targets: str, timeout: float | None = None) -> Steps[Emptied]:
+        """Wait until none of the targets is `draining`. On a timeout, `reached` is false."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while True:
+            seconds = max(0.0, min(deadline - time.monotonic(), _POLL_SECONDS))
+            body = {"targets": targets, "timeout": seconds}
+            reply: Emptied = yield from fetch(
+                Request("POST", "/v1/nodes/wait", body=body, extra_seconds=seconds)
+            )
+            if reply["reached"] or seconds < _POLL_SECONDS:
+                return reply
+
+    @call
+    def exclude(self, targets: str, reason: str | None = None) -> Steps[Changed]:
+        """Take nodes out of the set that counts for satisfiability."""
+        return _verb("exclude", targets, reason=reason)
+
+    @call
+    def include(self, targets: str, reason: str | None = None) -> Steps[Changed]:
+        """Put excluded nodes back. Their holds are kept."""
+        return _verb("include", targets, reason=reason)
+
+    @call
+    def online(self, targets: str, *, busy: bool | None = None) -> Steps[Changed]:
+        """Report nodes alive, and whether outside work runs there."""
+        return _verb("online", targets, busy=busy)
+
+    @call
+    def offline(self, targets: str, *, busy: bool | None = None) -> Steps[Changed]:
+        """Report nodes dead."""
+        return _verb("offline", targets, busy=busy)
+
+    @call
+    def properties(
+        self, targets: str, *, add: str | Iterable[str] = (), remove: str | Iterable[str] = ()
+    ) -> Steps[Changed]:
+        """Add and remove properties."""
+        return _verb("properties", targets, add=_listed(add), remove=_listed(remove))
+
+    @call
+    def holds(self, targets: str | None = None) -> Steps[HoldPage]:
+        """Every hold and exclusion, as one page."""
+        return _all_pages("/v1/holds", targets)
+
+    @call
+    def history(
+        self, targets: str | None = None, *, limit: int | None = None, after: int | None = None
+    ) -> Steps[HistoryPage]:
+        """One page of who did what, newest first. Pass its `next` as `after` for older entries."""
+        return fetch(Request("GET", "/v1/history", {"targets": targets, "limit": limit, "after": after}))
+
+
+def _listed(names: str | Iterable[str]) -> list[str]:
+    """One name stands for itself, and not for its letters."""
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _verb(verb: str, targets: str, **body: object) -> Steps[Any]:
+    return fetch(Request("POST", f"/v1/nodes/{verb}", body={"targets": targets, **given(**body)}))
+
+
+def _all_pages(path: str, targets: str | None) -> Steps[Any]:
+    query = {"targets": targets, "limit": MAX_PAGE}
+    whole = yield from fetch(Request("GET", path, query))
+    while whole["next"] is not None:
+        page = yield from fetch(Request("GET", path, {**query, "after": whole["next"]}))
+        whole["next"] = page.pop("next")
+        for key, items in page.items():
+            whole[key] += items
+    return whole

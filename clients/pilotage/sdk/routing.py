@@ -1,0 +1,91 @@
+"""Takes a call's requests to whichever endpoint answers, and turns refusals into errors. No I/O."""
+
+import json
+from collections.abc import Generator
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+import httpx
+
+from pilotage.protocol.problems import Invalid, PilotageError, Unavailable
+from pilotage.protocol.text import clipped
+from pilotage.sdk.calls import Request, Steps, given
+from pilotage.sdk.locator import Endpoint, Locator
+
+T = TypeVar("T")
+Outcome = httpx.Response | httpx.RequestError
+Exchanges = Generator[tuple[Endpoint, httpx.Request], Outcome, T]
+
+CONNECT_SECONDS = 5.0
+_IDLE_SECONDS = 2.0  # drop an idle connection before the service does, lest a request cross its close
+
+
+def routed(steps: Steps[T], locator: Locator, timeout: float) -> Exchanges[T]:
+    """Yields what to send where, and is sent what came of it. A refusal is raised inside `steps`."""
+    try:
+        request = next(steps)
+        while True:
+            try:
+                response = yield from _deliver(request, locator, timeout)
+            except PilotageError as error:
+                request = steps.throw(error)
+            else:
+                request = steps.send(response)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+
+
+def _deliver(request: Request, locator: Locator, timeout: float) -> Exchanges[httpx.Response]:
+    failures = []
+    for endpoint in locator.endpoints():
+        outcome = yield endpoint, encode(request, endpoint, timeout)
+        if isinstance(outcome, httpx.Response) and outcome.is_success:
+            return outcome
+        error = error_of(outcome, endpoint)
+        if not isinstance(error, Unavailable):
+            raise error
+        failures.append(str(error))
+        never_taken = isinstance(outcome, httpx.Response | httpx.ConnectError | httpx.ConnectTimeout)
+        if not (request.repeatable or never_taken):
+            break
+    raise Unavailable("; ".join(failures))
+
+
+def encode(request: Request, endpoint: Endpoint, timeout: float) -> httpx.Request:
+    query = urlencode(given(**request.query), errors="backslashreplace")
+    headers, content = {**endpoint.headers, **request.headers}, None
+    if request.body is not None:
+        headers["Content-Type"], content = "application/json", json.dumps(request.body).encode()
+    limits = httpx.Timeout(timeout + request.extra_seconds, connect=min(timeout, CONNECT_SECONDS))
+    url = f"{endpoint.url}{request.path}?{query}".removesuffix("?")
+    try:
+        return httpx.Request(
+            request.method, url, headers=headers, content=content, extensions={"timeout": limits.as_dict()}
+        )
+    except httpx.InvalidURL as error:
+        raise Invalid(f"cannot request {clipped(url)}: {error}") from None
+
+
+def error_of(outcome: Outcome, endpoint: Endpoint) -> PilotageError:
+    """What a failed exchange means. `Unavailable` says that another try may work."""
+    if isinstance(outcome, httpx.TimeoutException):
+        return Unavailable(f"{endpoint.url} did not answer in time")
+    if isinstance(outcome, httpx.RequestError):
+        return Unavailable(f"cannot reach {endpoint.url}: {str(outcome) or 'the connection broke'}")
+    try:
+        detail = str(outcome.json()["detail"])
+    except (ValueError, LookupError, TypeError):  # a proxy's page, say
+        detail = f"{endpoint.url} answered {outcome.status_code} {outcome.reason_phrase}"
+    if outcome.status_code in (502, 504):
+        return Unavailable(detail)
+    return PilotageError.of(outcome.status_code, detail)
+
+
+def pool_options(endpoint: Endpoint) -> dict[str, Any]:
+    """The arguments of an httpx client for one endpoint."""
+    return {
+        "verify": endpoint.ssl_context() or False,  # without TLS, spare the loading of a CA bundle
+        "trust_env": endpoint.may_use_proxy,
+        "limits": httpx.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS),
+    }

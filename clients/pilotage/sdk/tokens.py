@@ -1,0 +1,25 @@
+"""Calls about tokens."""
+
+from urllib.parse import quote
+
+from pilotage.protocol.tokens import NewToken, Role, TokenInfo
+from pilotage.sdk.calls import Request, Steps, call, fetch
+
+
+class TokenCalls:
+    @call
+    def create_token(self, name: str, role: Role) -> Steps[NewToken]:
+        """Make a token. The service never shows it again."""
+        return fetch(Request("POST", "/v1/tokens", body={"name": name, "role": role}, repeatable=False))
+
+    @call
+    def tokens(self) -> Steps[list[TokenInfo]]:
+        """The name and role of each token."""
+        tokens: list[TokenInfo] = (yield from fetch(Request("GET", "/v1/tokens")))["tokens"]
+        return tokens
+
+    @call
+    def revoke_token(self, name: str) -> Steps[TokenInfo]:
+        """End a token."""
+        segment = quote(name, safe="", errors="backslashreplace").replace(".", "%2E")  # ".." is a name too
+        return fetch(Request("DELETE", f"/v1/tokens/{segment}", repeatable=False))
