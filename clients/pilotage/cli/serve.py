@@ -1,0 +1,34 @@
+"""`pilotage serve`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+
+def serve(
+    db: Annotated[
+        str | None,
+        Option(metavar="URL", help="postgresql://USER@HOST/NAME. Default: SQLite in PILOTAGE_HOME."),
+    ] = None,
+    listen: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Default: 127.0.0.1:8460. Off loopback it speaks TLS.")
+    ] = None,
+    advertise: Annotated[str | None, Option(metavar="URL", help="The URL that others should use.")] = None,
+    inventory: Annotated[
+        Path | None, Option(metavar="FILE", help="An R file that seeds an empty store.")
+    ] = None,
+    tls_cert: Annotated[Path | None, Option(metavar="FILE", help="Default: one of its own making.")] = None,
+    tls_key: Annotated[Path | None, Option(metavar="FILE", help="The key of --tls-cert.")] = None,
+    behind_proxy: Annotated[bool, Option("--behind-proxy", help="A proxy in front does the TLS.")] = False,
+) -> None:
+    """Run the service. Each option can also be set as PILOTAGE_<NAME>."""
+    given = {name: value for name, value in locals().items() if value}
+    from pilotage_service import server
+
+    try:
+        server.serve(**given)
+    except server.CannotStart as error:
+        print(f"pilotage: cannot start: {error}", file=sys.stderr)
+        raise Exit(2) from None

@@ -1,0 +1,77 @@
+"""The application: its routes, health checks, errors and schema."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
+
+from pilotage.protocol.problems import PilotageError
+from pilotage.protocol.text import quoted
+from pilotage_service.api import nodes, tokens
+from pilotage_service.api.routing import PROBLEM_TYPE, Route, problem_response
+from pilotage_service.api.streaming import NDJSON, SSE
+from pilotage_service.engine.engine import Engine
+
+ROUTES = [route for module in (nodes, tokens) for route in module.router.routes]
+
+
+class App(FastAPI):
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(
+            title="Pilotage",
+            version=version("pilotage"),
+            summary="A durable, asynchronous resource manager for clusters",
+            redoc_url=None,
+            exception_handlers={PilotageError: _refuse, HTTPException: _no_route},
+        )
+        self._engine = engine
+        self.router.routes += ROUTES
+        self._fixed_paths = {
+            (method, route.path): route.app
+            for route in ROUTES
+            if isinstance(route, Route) and not route.param_convertors
+            for method in route.methods or ()
+        }
+        self.add_api_route("/healthz", self._healthz, tags=["health"], name="healthz")
+        self.add_api_route("/readyz", self._readyz, tags=["health"], name="readyz")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["engine"] = self._engine
+        # A fixed path needs no search through the routes, and no route needs middleware.
+        app = self._fixed_paths.get((scope.get("method", ""), scope.get("path", "")), super().__call__)
+        await app(scope, receive, send)
+
+    async def _healthz(self) -> dict[str, str]:
+        """200 while the process runs."""
+        return {"status": "alive"}
+
+    async def _readyz(self) -> dict[str, str]:
+        """200 on the leader while its store works, else 503."""
+        await self._engine.leader.committed()
+        return {"status": "ready"}
+
+    def openapi(self) -> dict[str, Any]:
+        """FastAPI files every model under a route's one media type; problems and streams have others."""
+        if self.openapi_schema:
+            return self.openapi_schema
+        schema = super().openapi()
+        for operation in (operation for path in schema["paths"].values() for operation in path.values()):
+            for status, response in operation["responses"].items():
+                content = response.get("content", {})
+                if content and not status.startswith("2"):
+                    response["content"] = {PROBLEM_TYPE: content.popitem()[1]}
+                elif SSE in content:
+                    content[SSE]["schema"].pop("type", None)
+                    content[NDJSON] = content[SSE]
+        return schema
+
+
+async def _refuse(request: Request, error: PilotageError) -> Response:
+    return problem_response(error)
+
+
+async def _no_route(request: Request, error: HTTPException) -> Response:
+    detail = f"there is no call {request.method} {quoted(request.scope['path'])}"
+    return problem_response(PilotageError.of(error.status_code, detail), dict(error.headers or {}))

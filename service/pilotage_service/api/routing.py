@@ -1,0 +1,102 @@
+"""The route class of every call under /v1.
+
+FastAPI reads an endpoint's signature for the OpenAPI schema, and this class serves it from the same
+signature, at a fraction of the cost of FastAPI's dependency solver. An endpoint takes `call`, and
+may take a JSON `body`, a `query` model and its path's parameters. It returns JSON or a `Response`.
+"""
+
+import codecs
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_args, get_type_hints
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Response
+from fastapi.routing import APIRoute
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+from starlette.types import Receive, Scope, Send
+
+from pilotage.protocol.limits import MAX_BODY_BYTES
+from pilotage.protocol.problems import Invalid, PilotageError, Problem, TooLarge
+from pilotage.protocol.validation import explain
+from pilotage_service.api.auth import Admits, Call
+
+PROBLEM_TYPE = "application/problem+json"
+
+
+@dataclass(frozen=True)
+class BodyLimit:
+    """Annotates a `body` that may be larger than usual."""
+
+    size: int
+
+
+class Route(APIRoute):
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        super().__init__(path, endpoint, **options)
+        self._hints = get_type_hints(endpoint, include_extras=True)
+        self.admits: Admits = get_args(self._hints["call"])[1].dependency
+        limits = [mark.size for mark in get_args(self._hints.get("body")) if isinstance(mark, BodyLimit)]
+        self._body_limit = max(limits, default=MAX_BODY_BYTES)
+        self.description = f"{self.description}\n\nRoles: {', '.join(self.admits.roles)}.".strip()
+        self.app = self._serve
+
+    @cached_property
+    def _adapters(self) -> dict[str, TypeAdapter[Any]]:
+        return {
+            name: TypeAdapter(hint) for name, hint in self._hints.items() if name not in ("call", "return")
+        }
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            call = self.admits.admit(scope, receive)
+            reply = await self.endpoint(call, **await self._arguments(call, scope))
+        except PilotageError as error:
+            reply = problem_response(error)
+        if isinstance(reply, Response):
+            await reply(scope, receive, send)
+            return
+        body = to_json(reply)
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": self.status_code or 200, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+    async def _arguments(self, call: Call, scope: Scope) -> dict[str, Any]:
+        arguments = {}
+        try:
+            for name, adapter in self._adapters.items():
+                if name == "body":
+                    arguments[name] = adapter.validate_json(await self._read_body(call), strict=True)
+                elif name == "query":
+                    pairs = parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True)
+                    arguments[name] = adapter.validate_python(dict(pairs))
+                else:
+                    arguments[name] = adapter.validate_python(scope["path_params"][name])
+        except ValidationError as error:
+            raise Invalid(explain(error)) from None
+        return arguments
+
+    async def _read_body(self, call: Call) -> bytearray:
+        body, more = bytearray(), True
+        promised = int(call.headers.get(b"content-length", 0))
+        while max(promised, len(body)) <= self._body_limit:
+            if not more:
+                return (body[3:] if body.startswith(codecs.BOM_UTF8) else body) or bytearray(b"{}")
+            message = await call.receive()
+            if message["type"] == "http.disconnect":
+                raise Invalid("the body was cut short")
+            body += message["body"]
+            more = message["more_body"]
+        raise TooLarge(f"the body is larger than the limit of {self._body_limit:,} bytes")
+
+
+def new_router(tag: str) -> APIRouter:
+    refusal = {"description": "An RFC 9457 problem document", "model": Problem}
+    return APIRouter(prefix="/v1", tags=[tag], route_class=Route, responses={"4XX": refusal, 503: refusal})
+
+
+def problem_response(error: PilotageError, headers: dict[str, str] | None = None) -> Response:
+    advice = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status)
+    return Response(to_json(error.problem()), error.status, headers or advice, PROBLEM_TYPE)

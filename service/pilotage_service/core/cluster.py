@@ -1,0 +1,118 @@
+"""Nodes, what is said of their hosts, and the sets of ranks that follow from both."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pilotage.protocol.idset import IdSet
+from pilotage.protocol.nodes import NodeState
+from pilotage.protocol.resources import Hardware, R, Resources
+from pilotage_service.core.rows import ExclusionRow, HoldRow, LivenessRow
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    rank: int
+    host: str
+    hardware: Hardware
+    declared: bool = True
+
+
+@dataclass
+class Cluster:
+    nodes: dict[int, Node] = field(default_factory=dict)
+    properties: dict[str, IdSet] = field(default_factory=dict)
+    scheduling: Any = None
+
+    # These belong to host names, so that they follow a host through a change of rank.
+    holds: dict[str, dict[str, HoldRow]] = field(default_factory=dict)
+    exclusions: dict[str, ExclusionRow] = field(default_factory=dict)
+    liveness: dict[str, LivenessRow] = field(default_factory=dict)
+    known_hosts: set[str] = field(default_factory=set)  # valid targets even while they have no node
+
+    # Derived from the above by `add`, `remove` and `refresh`.
+    nodes_of: dict[str, list[Node]] = field(default_factory=dict)
+    ranks: IdSet = field(default_factory=IdSet)
+    held: IdSet = field(default_factory=IdSet)
+    excluded: IdSet = field(default_factory=IdSet)
+    online: IdSet = field(default_factory=IdSet)
+    busy: IdSet = field(default_factory=IdSet)
+    _document: R | None = None
+
+    def add(self, node: Node) -> None:
+        self.nodes[node.rank] = node
+        self.nodes_of.setdefault(node.host, []).append(node)
+        self.ranks.add(node.rank)
+        self._document = None
+
+    def remove(self, ranks: IdSet) -> None:
+        for host in {self.nodes.pop(rank).host for rank in ranks}:
+            self.nodes_of[host] = [node for node in self.nodes_of[host] if node.rank in self.nodes]
+            if not self.nodes_of[host]:
+                del self.nodes_of[host]
+        for members in (self.ranks, self.held, self.excluded, self.online, self.busy):
+            members -= ranks
+        self._document = None
+
+    def refresh(self, ranks: IdSet) -> None:
+        """Bring the derived sets up to date for these ranks."""
+        for members in (self.held, self.excluded, self.online, self.busy):
+            members -= ranks
+        for rank in ranks:
+            host = self.nodes[rank].host
+            if host in self.holds:
+                self.held.add(rank)
+            if host in self.exclusions:
+                self.excluded.add(rank)
+            if report := self.liveness.get(host):
+                if report.online:
+                    self.online.add(rank)
+                if report.busy:
+                    self.busy.add(rank)
+
+    def set_property(self, name: str, ranks: IdSet) -> None:
+        if ranks:
+            self.properties[name] = ranks
+        else:
+            del self.properties[name]
+        self._document = None
+
+    def set_scheduling(self, scheduling: Any) -> None:
+        self.scheduling = scheduling
+        self._document = None
+
+    def ranks_of(self, hosts: Iterable[str]) -> IdSet:
+        return IdSet([node.rank for host in hosts for node in self.nodes_of.get(host, ())], optimize=False)
+
+    def up(self, ranks: IdSet) -> IdSet:
+        return (ranks & self.online) - self.held - self.excluded
+
+    def draining(self, ranks: IdSet) -> IdSet:
+        return ranks & self.held & self.busy
+
+    def states(self, ranks: IdSet) -> dict[NodeState, IdSet]:
+        included = ranks - self.excluded
+        return {
+            "up": self.up(ranks),
+            "offline": included - self.held - self.online,
+            "draining": self.draining(included),
+            "drained": (included & self.held) - self.busy,
+            "excluded": ranks & self.excluded,
+        }
+
+    def resources(self, ranks: IdSet) -> Resources:
+        resources = Resources(hosts={rank: self.nodes[rank].host for rank in ranks})
+        groups: dict[Hardware, list[int]] = {}
+        for rank in ranks:
+            groups.setdefault(self.nodes[rank].hardware, []).append(rank)
+        resources.hardware = {hardware: IdSet(members) for hardware, members in groups.items()}
+        resources.properties = {n: r & ranks for n, r in self.properties.items() if r.intersect(ranks)}
+        return resources
+
+    def document(self) -> R:
+        """The *R* of every node. It is kept, since every snapshot needs it."""
+        if self._document is None:
+            resources = self.resources(self.ranks)
+            resources.scheduling = self.scheduling
+            self._document = resources.encode()
+        return self._document

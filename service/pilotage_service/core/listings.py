@@ -1,0 +1,99 @@
+"""What admins see of nodes and holds."""
+
+import heapq
+from collections import Counter
+from itertools import islice
+
+from pilotage.protocol import hostlist, nodes
+from pilotage.protocol.idset import IdSet
+from pilotage_service.core.cluster import Cluster
+from pilotage_service.core.rows import HoldRow
+from pilotage_service.core.state import State
+from pilotage_service.core.targets import hosts_named, ranks_named
+
+
+def node_page(state: State, targets: str | None, after: int | None, limit: int) -> nodes.NodePage:
+    cluster = state.cluster
+    ranks = ranks_named(cluster, targets)
+    page = IdSet(islice(ranks.iter_equal_or_larger(0 if after is None else after + 1), limit))
+    states = {rank: name for name, members in cluster.states(page).items() for rank in members}
+    properties: dict[int, list[str]] = {}
+    for name, having in sorted(cluster.properties.items()):
+        for rank in having & page:
+            properties.setdefault(rank, []).append(name)
+
+    def describe(rank: int) -> nodes.Node:
+        node = cluster.nodes[rank]
+        devices = dict(node.hardware.children)
+        return {
+            "rank": rank,
+            "host": node.host,
+            "state": states[rank],
+            "online": rank in cluster.online,
+            "cores": devices["core"],
+            "gpus": devices.get("gpu", ""),
+            "properties": properties.get(rank, []),
+            "pilot": None,
+            "holds": [_hold(hold) for hold in cluster.holds.get(node.host, {}).values()],
+        }
+
+    more = page and page.max() < ranks.max()
+    return {"nodes": [describe(rank) for rank in page], "next": page.max() if more else None}
+
+
+def node_summary(state: State, targets: str | None) -> nodes.NodeSummary:
+    cluster = state.cluster
+    groups: list[nodes.NodeGroup] = []
+    for name, members in cluster.states(ranks_named(cluster, targets)).items():
+        by_reasons: dict[tuple[str, ...], list[int]] = {}
+        for rank in members:
+            reasons = () if name in ("up", "offline") else _reasons(cluster, rank)
+            by_reasons.setdefault(reasons, []).append(rank)
+        groups += (_group(cluster, name, reasons, ranks) for reasons, ranks in by_reasons.items())
+    return {"groups": groups}
+
+
+def hold_page(state: State, targets: str | None, after: str | None, limit: int) -> nodes.HoldPage:
+    cluster = state.cluster
+    marked = cluster.holds.keys() | cluster.exclusions.keys()
+    if targets is not None:
+        marked.intersection_update(hosts_named(cluster, targets))
+    hosts = heapq.nsmallest(limit + 1, (host for host in marked if after is None or host > after))
+    page: nodes.HoldPage = {"holds": [], "exclusions": [], "next": hosts[-2] if len(hosts) > limit else None}
+    for host in hosts[:limit]:
+        ranks = str(cluster.ranks_of([host]))
+        for hold in cluster.holds.get(host, {}).values():
+            page["holds"].append({"host": host, "ranks": ranks, **_hold(hold)})
+        if row := cluster.exclusions.get(host):
+            page["exclusions"].append(
+                {"host": host, "ranks": ranks, "actor": row.actor, "reason": row.reason, "since": row.since}
+            )
+    return page
+
+
+def _hold(hold: HoldRow) -> nodes.Hold:
+    return {"holder": hold.holder, "reason": hold.reason, "since": hold.since}
+
+
+def _reasons(cluster: Cluster, rank: int) -> tuple[str, ...]:
+    host = cluster.nodes[rank].host
+    said = [(hold.holder, hold.reason) for hold in cluster.holds.get(host, {}).values()]
+    if exclusion := cluster.exclusions.get(host):
+        said.insert(0, (exclusion.actor, exclusion.reason))
+    return tuple(f"{who}: {why}" if why else who for who, why in said)
+
+
+def _group(
+    cluster: Cluster, name: nodes.NodeState, reasons: tuple[str, ...], ranks: list[int]
+) -> nodes.NodeGroup:
+    members = [cluster.nodes[rank] for rank in ranks]
+    hardware = Counter(node.hardware for node in members)
+    return {
+        "state": name,
+        "reasons": list(reasons),
+        "ranks": str(IdSet(ranks)),
+        "hosts": hostlist.summarise(node.host for node in members),
+        "node_count": len(members),
+        "core_count": sum(len(kind.cores) * count for kind, count in hardware.items()),
+        "gpu_count": sum(len(kind.gpus) * count for kind, count in hardware.items()),
+    }

@@ -1,0 +1,67 @@
+"""Tokens. Only their hashes are kept; revoked ones stay, so that none can be brought back."""
+
+import hashlib
+import itertools
+
+from pilotage.protocol.problems import Conflict, NotFound, Unauthorized
+from pilotage.protocol.text import quoted
+from pilotage.protocol.tokens import NewToken, Role, TokenInfo, TokenList
+from pilotage_service.core.rows import TokenRow
+from pilotage_service.core.state import State
+
+
+def authenticate(state: State, secret: str) -> TokenRow:
+    token = state.tokens.get(_hash(secret))
+    if token is None or token.revoked:
+        raise Unauthorized("the token was revoked" if token else "the token is not known to this service")
+    return token
+
+
+def create(state: State, actor: str, name: str, role: Role, secret: str) -> NewToken:
+    if name == "pilotage" or _named(state, name):
+        raise Conflict(f"the name {quoted(name)} is taken")
+    token = _store(state, TokenRow(_hash(secret), name, role, state.now, revoked=False))
+    state.record(actor, "create-token", (), "", f"{name} ({role})")
+    return {**_info(token), "token": secret}
+
+
+def revoke(state: State, actor: str, name: str) -> TokenInfo:
+    token = _named(state, name)
+    if token is None:
+        raise NotFound(f"no token is named {quoted(name)}")
+    _store(state, token._replace(revoked=True))
+    state.record(actor, "revoke-token", (), "", name)
+    return _info(token)
+
+
+def listing(state: State) -> TokenList:
+    live = sorted((token for token in state.tokens.values() if not token.revoked), key=lambda t: t.name)
+    return {"tokens": [_info(token) for token in live]}
+
+
+def ensure_admin(state: State, secret: str, *, replace: bool) -> bool:
+    """Make `secret` an admin's token, unless it was revoked. With `replace` it becomes `admin` itself."""
+    if known := state.tokens.get(_hash(secret)):
+        return not known.revoked
+    if replace and _named(state, "admin"):
+        revoke(state, "pilotage", "admin")
+    names = itertools.chain(["admin"], (f"admin-{number}" for number in itertools.count(2)))
+    create(state, "pilotage", next(name for name in names if not _named(state, name)), "admin", secret)
+    return True
+
+
+def _hash(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _named(state: State, name: str) -> TokenRow | None:
+    return next((token for token in state.tokens.values() if token.name == name and not token.revoked), None)
+
+
+def _store(state: State, token: TokenRow) -> TokenRow:
+    state.tokens[token.hash] = state.out.tokens[token.hash] = token
+    return token
+
+
+def _info(token: TokenRow) -> TokenInfo:
+    return {"name": token.name, "role": token.role, "created": token.created}

@@ -1,0 +1,153 @@
+"""The node verbs: drain, undrain, exclude, include, online, offline and properties."""
+
+from collections.abc import Iterable
+
+from pilotage.protocol.idset import IdSet
+from pilotage.protocol.nodes import Changed, Undrained
+from pilotage.protocol.problems import Forbidden, Invalid
+from pilotage.protocol.requests import Drain, Liveness, Membership, Properties, Undrain
+from pilotage.protocol.text import quoted
+from pilotage_service.core.acquire import Reshaping, announce
+from pilotage_service.core.rows import ExclusionRow, HoldRow, KnownHostRow, LivenessRow, PropertyRow, TokenRow
+from pilotage_service.core.state import State
+from pilotage_service.core.targets import hosts_named
+
+
+def drain(state: State, caller: TokenRow, request: Drain) -> Changed:
+    holder = _holder(caller, request.holder)
+    hosts = hosts_named(state.cluster, request.targets)
+    changed = add_holds(state, hosts, holder, request.reason, update=request.update)
+    return _conclude(state, caller, "drain", changed, request.reason, f"holder {holder}")
+
+
+def undrain(state: State, caller: TokenRow, request: Undrain) -> Undrained:
+    holder = _holder(caller, request.holder)
+    if request.all and caller.role != "admin":
+        raise Forbidden(f"{caller.name} may release only its own holds, not all")
+    hosts = hosts_named(state.cluster, request.targets)
+    changed = release_holds(state, hosts, None if request.all else holder)
+    reply = _conclude(
+        state, caller, "undrain", changed, "", "all holders" if request.all else f"holder {holder}"
+    )
+    return {**reply, "held": str(state.cluster.ranks_of(hosts) & state.cluster.held)}
+
+
+def exclude(state: State, caller: TokenRow, request: Membership) -> Changed:
+    exclusions = state.cluster.exclusions
+    changed = [host for host in hosts_named(state.cluster, request.targets) if host not in exclusions]
+    for host in changed:
+        row = ExclusionRow(host, caller.name, request.reason, state.now)
+        exclusions[host] = state.out.exclusions[host] = row
+    remember(state, changed)
+    return _conclude(state, caller, "exclude", changed, request.reason)
+
+
+def include(state: State, caller: TokenRow, request: Membership) -> Changed:
+    exclusions = state.cluster.exclusions
+    changed = [host for host in hosts_named(state.cluster, request.targets) if host in exclusions]
+    for host in changed:
+        del exclusions[host]
+        state.out.exclusions[host] = None
+    return _conclude(state, caller, "include", changed, request.reason)
+
+
+def report_liveness(state: State, caller: TokenRow, request: Liveness, online: bool) -> Changed:
+    cluster, changed = state.cluster, []
+    for host in hosts_named(cluster, request.targets):
+        report = LivenessRow(host, online, request.busy) if online or request.busy else None
+        if host in cluster.nodes_of and report != cluster.liveness.get(host):
+            set_liveness(state, host, report)
+            changed.append(host)
+    return _conclude(state, caller, "online" if online else "offline", changed, "", "busy" * request.busy)
+
+
+def change_properties(state: State, caller: TokenRow, request: Properties) -> Changed:
+    if both := set(request.add).intersection(request.remove):
+        raise Invalid(f"the property {quoted(min(both))} is in both add and remove")
+    cluster, shape = state.cluster, Reshaping()
+    ranks = cluster.ranks_of(hosts_named(cluster, request.targets))
+    for name in request.add:
+        set_property(state, name, cluster.properties.get(name, IdSet()) | ranks, shape)
+    for name in request.remove:
+        set_property(state, name, cluster.properties.get(name, IdSet()) - ranks, shape)
+    changed = IdSet().union(*shape.added.values(), *shape.removed.values())
+    if changed:
+        detail = " ".join([f"+{name}" for name in shape.added] + [f"-{name}" for name in shape.removed])
+        hosts = dict.fromkeys(cluster.nodes[rank].host for rank in changed)
+        state.record(caller.name, "properties", hosts, "", detail)
+        announce(state, changed, shape)
+    return {"seq": state.announced.seq, "changed": str(changed)}
+
+
+def add_holds(state: State, hosts: Iterable[str], holder: str, reason: str, *, update: bool) -> list[str]:
+    """Returns the hosts that changed."""
+    changed = []
+    for host in hosts:
+        holds = state.cluster.holds.setdefault(host, {})
+        old = holds.get(holder)
+        if old is None or (update and old.reason != reason):
+            row = HoldRow(host, holder, reason, old.since if old else state.now)
+            holds[holder] = state.out.holds[host, holder] = row
+            changed.append(host)
+    remember(state, changed)
+    return changed
+
+
+def release_holds(state: State, hosts: Iterable[str], holder: str | None) -> list[str]:
+    """Release one holder's holds, or with `None` everyone's. Returns the hosts that changed."""
+    changed = []
+    for host in hosts:
+        holds = state.cluster.holds.get(host, {})
+        if released := [name for name in holds if holder in (name, None)]:
+            for name in released:
+                del holds[name]
+                state.out.holds[host, name] = None
+            if not holds:
+                del state.cluster.holds[host]
+            changed.append(host)
+    return changed
+
+
+def set_liveness(state: State, host: str, report: LivenessRow | None) -> None:
+    state.out.liveness[host] = report
+    if report:
+        state.cluster.liveness[host] = report
+    else:
+        del state.cluster.liveness[host]
+
+
+def set_property(state: State, name: str, ranks: IdSet, shape: Reshaping) -> None:
+    old = state.cluster.properties.get(name, IdSet())
+    if ranks == old:
+        return
+    # `grow` carries the properties of new ranks, and `shrink` drops those of old ones.
+    if added := ranks - old - shape.grown:
+        shape.added[name] = added
+    if removed := old - ranks - shape.shrunk:
+        shape.removed[name] = removed
+    state.cluster.set_property(name, ranks)
+    state.out.properties[name] = PropertyRow(name, str(ranks)) if ranks else None
+
+
+def remember(state: State, hosts: Iterable[str]) -> None:
+    """Keep these hosts valid as targets while they are away."""
+    for host in hosts:
+        if host not in state.cluster.known_hosts:
+            state.cluster.known_hosts.add(host)
+            state.out.known_hosts[host] = KnownHostRow(host)
+
+
+def _holder(caller: TokenRow, asked: str | None) -> str:
+    if asked not in (None, caller.name) and caller.role != "admin":
+        raise Forbidden(f"{caller.name} may change only its own holds, not those of {quoted(asked)}")
+    return asked or caller.name
+
+
+def _conclude(
+    state: State, caller: TokenRow, action: str, hosts: list[str], reason: str, detail: str = ""
+) -> Changed:
+    ranks = state.cluster.ranks_of(hosts)
+    if hosts:
+        state.record(caller.name, action, hosts, reason, detail)
+        announce(state, ranks)
+    return {"seq": state.announced.seq, "changed": str(ranks)}

@@ -1,0 +1,1 @@
+"""The single writer, and the streams that follow its commits."""

@@ -1,0 +1,147 @@
+"""Starts and stops the service."""
+
+import asyncio
+import codecs
+import gc
+import logging
+import secrets
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import uvicorn
+import uvloop
+from pydantic import TypeAdapter, ValidationError
+
+from pilotage.protocol.access import AccessFile, read_access, write_access
+from pilotage.protocol.problems import Invalid
+from pilotage.protocol.process import is_running, this_process
+from pilotage.protocol.resources import R, Resources
+from pilotage.protocol.validation import explain
+from pilotage_service.api.app import App
+from pilotage_service.core import inventory, tokens
+from pilotage_service.core.state import State
+from pilotage_service.engine.engine import Engine
+from pilotage_service.listener import listen
+from pilotage_service.settings import Settings
+from pilotage_service.store.database import StoreRefused
+
+log = logging.getLogger("pilotage")
+
+
+class CannotStart(Exception):
+    """The settings, or what they name, are wrong."""
+
+
+def serve(**options: object) -> None:
+    """Run the service until SIGINT or SIGTERM."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log.setLevel(logging.INFO)
+    gc.set_threshold(50_000, 20, 100)  # a full collection walks every node, so it should be rare
+
+    async def main() -> None:
+        service = Service(**options)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, service.stop)
+        await service.run()
+
+    uvloop.run(main())
+
+
+class _HttpServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # uvicorn would wait for open streams, which only the engine can end
+
+
+class Service:
+    def __init__(self, **options: object) -> None:
+        try:
+            self._settings = settings = Settings(**options)  # type: ignore[arg-type]
+            self._seed = _read_inventory(settings.inventory) if settings.inventory else None
+            settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._engine = Engine(settings, self._prepare, self._publish_access)
+            self._listener = listen(settings)
+            previous = read_access(settings.home)
+            self._http = _HttpServer(self._configure_http())
+        except ValidationError as error:
+            raise CannotStart(explain(error)) from None
+        except (OSError, ValueError, StoreRefused) as error:
+            raise CannotStart(str(error)) from None
+        self._token = previous["token"] if previous else secrets.token_urlsafe(32)
+        if settings.admin_token:
+            self._token = settings.admin_token.get_secret_value()
+        self._stopping = asyncio.Event()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    async def run(self) -> None:
+        engine = asyncio.create_task(self._engine.run())
+        stopping = asyncio.create_task(self._stopping.wait())
+        tried = asyncio.create_task(self._engine.tried.wait())
+        await asyncio.wait([engine, stopping, tried], timeout=30, return_when=asyncio.FIRST_COMPLETED)
+        if engine.done():
+            raise CannotStart(str(engine.exception()))
+        if not self._access_is_taken():
+            self._publish_access()
+        log.info("listening at %s", self._listener.url)
+        http = asyncio.create_task(self._http.serve([self._listener.socket]))
+        await asyncio.wait([engine, stopping, http], return_when=asyncio.FIRST_COMPLETED)
+
+        if (access := read_access(self._settings.home)) and access.get("process") == this_process():
+            write_access(self._settings.home, access | {"process": ""})  # before the port is free to take
+        self._http.should_exit = True
+        engine.cancel()
+        with suppress(asyncio.CancelledError):
+            await engine
+        await http
+        log.info("stopped")
+
+    def _configure_http(self) -> uvicorn.Config:
+        config = uvicorn.Config(
+            App(self._engine),
+            http="httptools",
+            ssl_certfile=self._listener.certificate,
+            ssl_keyfile=self._listener.key,
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            backlog=4096,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=2,
+        )
+        config.load()
+        return config
+
+    def _prepare(self, state: State) -> None:
+        given = self._settings.admin_token is not None
+        if not tokens.ensure_admin(state, self._token, replace=given):
+            log.warning("the admin token was revoked; a new one is in access.json")
+            self._token = secrets.token_urlsafe(32)
+            tokens.ensure_admin(state, self._token, replace=False)
+        if self._seed and not inventory.seed(state, self._seed):
+            log.info("--inventory is ignored, since the store already has one")
+
+    def _access_is_taken(self) -> bool:
+        """A standby that shares its home with the leader leaves the leader's file alone."""
+        access = read_access(self._settings.home)
+        return bool(access and access.get("process") and is_running(access["process"]) is not False)
+
+    def _publish_access(self) -> None:
+        access: AccessFile = {"url": self._listener.url, "token": self._token, "process": this_process()}
+        if self._listener.own_certificate:
+            access["ca"] = self._listener.own_certificate
+        write_access(self._settings.home, access)
+
+
+def _read_inventory(path: Path) -> Resources:
+    try:
+        text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        return inventory.read(TypeAdapter(R).validate_json(text, strict=True))
+    except ValidationError as error:
+        raise ValueError(f"{path}: not a valid R: {explain(error)}") from None
+    except Invalid as error:
+        raise ValueError(f"{path}: {error}") from None

@@ -1,0 +1,29 @@
+"""The service's settings. Each can be given as the environment variable `PILOTAGE_<NAME>`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from pilotage.protocol.access import default_home
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="PILOTAGE_", env_ignore_empty=True)
+
+    home: Path = Field(default_factory=default_home)
+    db: SecretStr | None = None
+    listen: str = "127.0.0.1:8460"
+    advertise: Annotated[str, Field(pattern=r"^https?://[^/\s]+")] | None = None
+    inventory: Path | None = None
+    admin_token: SecretStr | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    behind_proxy: bool = False
+    event_window: int = Field(100_000, ge=1)
+    history_window: int = Field(1_000_000, ge=1)
+
+    @property
+    def database_url(self) -> str:
+        return self.db.get_secret_value() if self.db else f"sqlite:///{self.home.absolute() / 'pilotage.db'}"

@@ -1,0 +1,1 @@
+"""The tables, and all SQL. Only the bulk write and the connection set-up differ between stores."""

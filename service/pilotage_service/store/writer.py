@@ -1,0 +1,106 @@
+"""Commits a batch of rows, whole or not at all, and only under the lease's current epoch.
+
+The statements are built once and run on the driver: SQLAlchemy's own execution would cost more
+than the commit.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager
+from functools import cache, partial
+from itertools import chain, count
+from typing import Any, NamedTuple
+
+from sqlalchemy import Column
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+from pilotage_service.core.rows import Rows
+from pilotage_service.store.database import Deposed
+from pilotage_service.store.tables import metadata
+
+Commit = Callable[[Rows], Awaitable[None]]
+
+_POSTGRES_TYPES = {int: "int8", float: "float8", str: "text", bool: "bool", bytes: "bytea"}
+_SQLITE_MOST_VALUES = 30_000
+
+
+class _Write(NamedTuple):
+    """Deletes rows of one table by key, or stores them."""
+
+    table: str
+    deletes: bool
+
+    @property
+    def columns(self) -> list[Column[Any]]:
+        table = metadata.tables[self.table]
+        return list(table.primary_key if self.deletes else table.columns)
+
+    def sql(self, source: str) -> str:
+        table = metadata.tables[self.table]
+        key = ", ".join(f'"{column.name}"' for column in table.primary_key)
+        if self.deletes:
+            return f"DELETE FROM {self.table} WHERE ({key}) IN ({source})"
+        names = ", ".join(f'"{column.name}"' for column in table.columns)
+        rest = ", ".join(f'"{c.name}" = excluded."{c.name}"' for c in table.columns if not c.primary_key)
+        action = f"UPDATE SET {rest}" if rest else "NOTHING"
+        return f"INSERT INTO {self.table} ({names}) {source} ON CONFLICT ({key}) DO {action}"
+
+
+@asynccontextmanager
+async def open_writer(database: AsyncEngine, epoch: int) -> AsyncIterator[Commit]:
+    if database.dialect.name == "sqlite":
+        yield partial(_commit_to_sqlite, database, epoch)
+        return
+    async with database.connect() as connection:
+        driver: Any = (await connection.get_raw_connection()).driver_connection
+        try:
+            yield partial(_commit_to_postgres, driver, epoch)
+        finally:
+            driver.terminate()  # a commit may be in doubt on it
+            await connection.invalidate()
+
+
+def _writes(rows: Rows) -> Iterator[tuple[_Write, list[tuple[Any, ...]]]]:
+    for table, changes in vars(rows).items():
+        if changes:
+            if stored := list(filter(None, changes.values())):
+                yield _Write(table, deletes=False), stored
+            if len(stored) < len(changes):
+                keys = [k if isinstance(k, tuple) else (k,) for k, row in changes.items() if row is None]
+                yield _Write(table, deletes=True), keys
+
+
+async def _commit_to_postgres(driver: Any, epoch: int, rows: Rows) -> None:
+    writes = dict(_writes(rows))
+    columns = [column for values in writes.values() for column in zip(*values, strict=True)]
+    if not await driver.fetchval(_postgres_statement(tuple(writes)), epoch, *columns):
+        raise Deposed
+
+
+@cache
+def _postgres_statement(writes: tuple[_Write, ...]) -> str:
+    """One statement, so one round trip. The share lock makes a takeover wait for a commit under way."""
+    numbers = count(2)
+    steps = ["leader AS MATERIALIZED (SELECT FROM lease WHERE epoch = $1 FOR KEY SHARE)"]
+    for write in writes:
+        arrays = ", ".join(
+            f"${next(numbers)}::{_POSTGRES_TYPES[c.type.python_type]}[]" for c in write.columns
+        )
+        source = f"SELECT * FROM unnest({arrays}) WHERE EXISTS (SELECT FROM leader)"
+        steps.append(f"step{len(steps)} AS ({write.sql(source)})")
+    return f"WITH {', '.join(steps)} SELECT count(*) FROM leader"
+
+
+async def _commit_to_sqlite(database: AsyncEngine, epoch: int, rows: Rows) -> None:
+    async with database.connect() as connection:  # which rolls back what is left open
+        driver: Any = (await connection.get_raw_connection()).driver_connection
+        # A long commit keeps renewals out, so it counts as one.
+        if not (await driver.execute("UPDATE lease SET beat = beat + 1 WHERE epoch = ?", [epoch])).rowcount:
+            raise Deposed
+        for write, values in _writes(rows):
+            # Many rows a statement: `executemany` would wait for the GIL after every row.
+            size, slots = _SQLITE_MOST_VALUES // len(values[0]), f"({', '.join('?' * len(values[0]))})"
+            for start in range(0, len(values), size):
+                chunk = values[start : start + size]
+                source = f"SELECT * FROM (VALUES {', '.join([slots] * len(chunk))}) WHERE true"
+                await driver.execute(write.sql(source), list(chain.from_iterable(chunk)))
+        await driver.commit()
