@@ -44,17 +44,17 @@ async def rows() -> AsyncIterator[Row]:
 
 
 async def beside_etcd(ours: Pilotage, etcd: Etcd) -> AsyncIterator[Row]:
-    times = await event_times(ours, etcd, subscribers=1, rounds=300)
-    yield Row("Drain to event, one subscriber, 16,384 nodes", "ms", *times, "etcd", at_most=1.5)
-    times = await event_times(ours, etcd, subscribers=100, rounds=60)
-    yield Row("Drain to the last of 100 subscribers", "ms", *times, "etcd", at_most=0.6)
+    our_time, etcd_time = await event_times(ours, etcd, subscribers=1, rounds=300)
+    yield Row("Drain to event, one subscriber, 16,384 nodes", "ms", our_time, etcd_time, "etcd", at_most=1.5)
+    our_time, etcd_time = await event_times(ours, etcd, subscribers=100, rounds=60)
+    yield Row("Drain to the last of 100 subscribers", "ms", our_time, etcd_time, "etcd", at_most=0.6)
 
     def rate_of(contender: Contender) -> Sampler:
         batches = (range(first, first + 1500) for first in range(0, NODES, 1500))
         return lambda: drain_rate(contender, next(batches), clients=64)
 
-    rates = await medians(rate_of(ours), rate_of(etcd), rounds=5)
-    yield Row("Durable drains, 64 clients", "/s", *rates, "etcd", at_least=0.4)
+    our_rate, etcd_rate = await medians(rate_of(ours), rate_of(etcd), rounds=5)
+    yield Row("Durable drains, 64 clients", "/s", our_rate, etcd_rate, "etcd", at_least=0.4)
 
 
 async def reading(ours: Pilotage) -> AsyncIterator[Row]:
@@ -77,21 +77,23 @@ async def reading(ours: Pilotage) -> AsyncIterator[Row]:
         ours.service.cli("nodes", check=True)
         return perf_counter() - start
 
-    times = await medians(snapshot_time, rounds=20)
-    yield Row("First snapshot, 1,000 scattered drains", "ms", *times, at_most=15)
-    times = await medians(command_time, rounds=5)
-    yield Row("`pilotage nodes`, whole command", "s", *times, at_most=0.7)
+    (milliseconds,) = await medians(snapshot_time, rounds=20)
+    yield Row("First snapshot, 1,000 scattered drains", "ms", milliseconds, at_most=15)
+    (seconds,) = await medians(command_time, rounds=5)
+    yield Row("`pilotage nodes`, whole command", "s", seconds, at_most=0.7)
 
 
 async def growing(small: Pilotage, large: Pilotage) -> AsyncIterator[Row]:
     yield Row("Load an inventory of 100,000 nodes", "s", large.load_seconds)
-    times = await event_times(large, small, subscribers=1, rounds=200)
-    yield Row("Drain to event, 100,000 nodes", "ms", *times, "128 nodes", at_most=SAME)
+    large_time, small_time = await event_times(large, small, subscribers=1, rounds=200)
+    yield Row("Drain to event, 100,000 nodes", "ms", large_time, small_time, "128 nodes", at_most=SAME)
 
     await drain_rate(large, range(MANY_NODES), clients=256)
     large.service.do("undrain", f"0-{FEW_NODES - 1}")
-    times = await event_times(large, small, subscribers=1, rounds=200)
-    yield Row("The same, after 100,000 earlier drains", "ms", *times, "128 nodes", at_most=SAME)
+    large_time, small_time = await event_times(large, small, subscribers=1, rounds=200)
+    yield Row(
+        "The same, after 100,000 earlier drains", "ms", large_time, small_time, "128 nodes", at_most=SAME
+    )
 
 
 async def event_times(*contenders: Contender, subscribers: int, rounds: int) -> list[float]:
