@@ -1,7 +1,6 @@
 """Makes an inventory from what a user gives: an *R* file, or hosts and their size."""
 
-import json
-from typing import NoReturn
+import codecs
 
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.limits import MAX_ID
@@ -12,19 +11,13 @@ def read_r(content: bytes) -> tuple[R, Resources]:
     """A file's document, and what it means. Raises ValueError."""
     from pydantic import TypeAdapter, ValidationError
 
+    from pilotage.protocol.validation import explain
+
     try:
-        document: R = json.loads(content, parse_constant=_refuse_constant)
-        TypeAdapter(R).validate_python(document, strict=True)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        document = TypeAdapter(R).validate_json(content.removeprefix(codecs.BOM_UTF8), strict=True)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise ValueError(f"{'.'.join(map(str, first['loc'])) or 'the document'}: {first['msg']}") from None
+        raise ValueError(explain(error)) from None
     return document, Resources.decode(document)
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
 
 
 def with_hosts(
