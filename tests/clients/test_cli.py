@@ -49,7 +49,8 @@ def test_undrain_names_the_other_holders_and_exits_1(service):
 def test_exit_statuses(service, tmp_path):
     service.do("online", "n1", busy=True)
     assert "n1" in output(service, "drain", "n1", "--wait", "--timeout", 0, status=124)
-    assert "n9" in output(service, "drain", "n9", status=1)
+    assert "stray" in output(service, "drain", "stray", status=1)
+    assert "looks like ranks" in output(service, "inventory", "declare", "1-64", "--cores", 2, status=2)
     assert "--add" in output(service, "properties", "n1", status=2)
     assert "pilotage serve" in output(service, "acquire", status=1, env={"PILOTAGE_HOME": str(tmp_path)})
 
@@ -118,13 +119,19 @@ def test_version_and_completion(service):
     assert output(service, env=env).split() == ["undrain"]
 
 
-@pytest.mark.parametrize(("arguments", "spared"), [(["--help"], {"httpx"}), (["drain", "n1"], set())])
+@pytest.mark.parametrize(
+    ("arguments", "spared"),
+    [
+        (["--help"], {"httpx", "pydantic"}),
+        (["drain", "n1"], {"pilotage.protocol.requests"}),  # Typer itself converts arguments with pydantic
+    ],
+)
 def test_short_commands_import_no_slow_library(service, arguments, spared):
     result = service.cli(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert result.returncode == 0
     assert "typer" in imported
-    assert not imported & {"pydantic", "rich", "pilotage_service", *spared}
+    assert not imported & {"rich", "pilotage_service", *spared}
 
 
 def test_text_cannot_drive_a_terminal():

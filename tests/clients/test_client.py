@@ -39,8 +39,8 @@ def test_calls_and_refusals(shared_service, monkeypatch):
         client.properties("n5", add="fast")
         assert [node["properties"] for node in client.nodes()] == [[], [], [], [], ["fast"]]
         assert [hold["host"] for hold in client.holds()["holds"]] == ["n1", "n2", "n3", "n4", "n5"]
-        with pytest.raises(NotFound, match="n6"):
-            client.exclude("n[5-6]")
+        with pytest.raises(NotFound, match="stray"):
+            client.exclude("n5,stray")
         with pytest.raises(Invalid):
             client.drain("n1", "not UTF-8: \udcff")
 
@@ -50,8 +50,8 @@ async def test_the_same_calls_can_be_awaited(shared_service):
         await client.set_inventory(inventory("n[1-2]", "0-1"))
         assert (await client.online("n2"))["changed"] == "1"
         assert [node["state"] for node in await client.nodes()] == ["offline", "up"]
-        with pytest.raises(NotFound, match="n3"):
-            await client.drain("n3")
+        with pytest.raises(NotFound, match="stray"):
+            await client.drain("stray")
 
 
 def test_it_moves_past_dead_and_standby_urls_and_stays_there(shared_service, stranger):

@@ -15,17 +15,16 @@ def next_change(messages):
 
 def test_it_notices_a_paused_service_and_goes_on_from_its_cursor(service):
     service.load(inventory("n[1-4]", "0-3"))
-    breaks = []
+    snapshot, breaks = None, []
 
     def wake_the_service(error):
-        if not breaks:
+        if snapshot:  # on a busy machine, the first try may time out too
+            breaks.append(str(error))
             service.resume()
             service.do("online", "n2")
-        breaks.append(str(error))
 
     with Client(service.url, service.token) as client:
-        messages = client.acquire(silence=1, on_break=lambda error: snapshot and wake_the_service(error))
-        snapshot = None
+        messages = client.acquire(silence=1, on_break=wake_the_service)
         snapshot = next(messages)
         service.pause()
         delta = next_change(messages)

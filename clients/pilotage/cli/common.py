@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _TARGETS = "Hosts such as 'node[1-4],gpu7', or ranks such as 0-3,7."
 
 Targets = Annotated[str, typer.Argument(metavar="TARGETS", help=_TARGETS)]
-SomeTargets = Annotated[str | None, typer.Argument(metavar="[TARGETS]", help=f"{_TARGETS} Default: all.")]
+SomeTargets = Annotated[str | None, typer.Argument(metavar="TARGETS", help=f"{_TARGETS} Default: all.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the service's reply as JSON.")]
 Full = Annotated[bool, typer.Option("--full", help="Show everything, even if it fills many screens.")]
 

@@ -1,10 +1,12 @@
 """Makes an inventory from what a user gives: an *R* file, or hosts and their size."""
 
 import codecs
+import re
 
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.limits import MAX_ID
 from pilotage.protocol.resources import Hardware, R, Resources, check_property
+from pilotage.protocol.text import quoted
 
 
 def read_r(content: bytes) -> tuple[R, Resources]:
@@ -32,6 +34,8 @@ def with_hosts(
     """The declared nodes with these hosts at this size. Known hosts keep their ranks and properties."""
     if not hosts:
         raise ValueError("the hostlist names no host")
+    if stray := next((host for host in hosts if re.fullmatch(r"[0-9]+-[0-9]+", host)), None):
+        raise ValueError(f"{quoted(stray)} looks like ranks; name hosts, as in 'node[{stray}]'")
     named, known = set(hosts), set(declared.hosts.values())
     new = dict(enumerate(dict.fromkeys(host for host in hosts if host not in known), free_rank))
     if free_rank + len(new) - 1 > MAX_ID:

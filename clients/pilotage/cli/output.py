@@ -11,6 +11,7 @@ from pilotage.protocol.text import clipped, counted
 REFUSED, BAD_USAGE, TIMED_OUT = 1, 2, 124
 
 _CELL_WIDTH = 60
+_UNFOLDED_WIDTH = 19  # a narrow terminal folds hostlists and reasons, but not a time
 _STYLES = {"up": "green", "draining": "yellow", "drained": "yellow", "offline": "red", "excluded": "dim"}
 
 Cell = str | int
@@ -51,7 +52,7 @@ def print_table(
     most_rows: int = 20,
 ) -> None:
     """Numbers align right, and blank columns are left out. Unless `full`, the table fits a screen."""
-    from rich.console import Console
+    from rich.console import Console, JustifyMethod
     from rich.table import Table
     from rich.text import Text
 
@@ -64,7 +65,9 @@ def print_table(
     table = Table(box=None, pad_edge=False, header_style="bold")
     for column in columns:
         is_number = isinstance(shown[0][column], int)
-        table.add_column(headings[column], justify="right" if is_number else "left", overflow="fold")
+        is_short = all(len(str(row[column])) <= _UNFOLDED_WIDTH for row in shown)
+        justify: JustifyMethod = "right" if is_number else "left"
+        table.add_column(headings[column], justify=justify, overflow="fold", no_wrap=is_short)
     was_clipped = False
     for row in shown:
         cells = []

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _LONGEST_QUERY = 4000  # proxies refuse long URLs
 _MOST_HOLDERS = 10
 
-Reason = Annotated[str | None, typer.Argument(metavar="[REASON]", help="Why, for others to read.")]
+Reason = Annotated[str | None, typer.Argument(metavar="REASON", help="Why, for others to read.")]
 Holder = Annotated[
     str | None, typer.Option(metavar="NAME", help="Whose hold it is. Default: your token's name.")
 ]

@@ -2,6 +2,7 @@
 
 from urllib.parse import quote
 
+from pilotage.protocol.problems import Invalid
 from pilotage.protocol.tokens import NewToken, Role, TokenInfo
 from pilotage.sdk.calls import Request, Steps, call, fetch
 
@@ -21,5 +22,7 @@ class TokenCalls:
     @call
     def revoke_token(self, name: str) -> Steps[TokenInfo]:
         """End a token."""
+        if not name:
+            raise Invalid("the token's name is empty")
         segment = quote(name, safe="", errors="backslashreplace").replace(".", "%2E")  # ".." is a name too
         return fetch(Request("DELETE", f"/v1/tokens/{segment}", repeatable=False))
