@@ -54,7 +54,7 @@ def test_the_services_pass_their_tests_and_keep_their_state_in_volumes(tmp_path)
         project.up()
         assert project.run("tests") == 0, project.log("tests") + project.log("service")
         assert re.search(r"\d+ passed", project.log("tests"))
-        for command in ("inventory node[1-4] --cores 2", "drain node2 fan"):
+        for command in ("inventory declare node[1-4] --cores 2", "drain node2 fan"):
             result = project.exec("service", "pilotage", *command.split())
             assert result.returncode == 0, result.stderr
         certificate = (tmp_path / "home/certificate.pem").read_text()
