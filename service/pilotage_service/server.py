@@ -1,7 +1,6 @@
 """Starts and stops the service."""
 
 import asyncio
-import codecs
 import gc
 import logging
 import secrets
@@ -18,7 +17,7 @@ from pilotage.protocol.access import AccessFile, read_access, write_access
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.process import is_running, this_process
 from pilotage.protocol.resources import R, Resources
-from pilotage.protocol.validation import explain
+from pilotage.protocol.validation import explain, validate
 from pilotage_service.api.app import App
 from pilotage_service.core import inventory, tokens
 from pilotage_service.core.state import State
@@ -139,9 +138,6 @@ class Service:
 
 def _read_inventory(path: Path) -> Resources:
     try:
-        text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-        return inventory.read(TypeAdapter(R).validate_json(text, strict=True))
-    except ValidationError as error:
-        raise ValueError(f"{path}: not a valid R: {explain(error)}") from None
+        return inventory.read(validate(TypeAdapter(R), path.read_bytes()))
     except Invalid as error:
         raise ValueError(f"{path}: {error}") from None

@@ -1,37 +1,85 @@
-"""Turns pydantic's errors into one sentence that names the offending value."""
+"""Checks JSON against a type, and says in one sentence what is wrong with which value."""
 
+import codecs
+import difflib
+import re
 from collections.abc import Sequence
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails, from_json
 
+from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import clipped, quoted
+
+T = TypeVar("T")
 
 _MOST_SHOWN = 3
 
 
-def explain(error: ValidationError) -> str:
-    problems = error.errors(include_url=False)
+def validate(adapter: TypeAdapter[T], json: bytes | bytearray) -> T:
+    """Raises `Invalid`, whose cause is pydantic's error."""
+    if json.startswith(codecs.BOM_UTF8):
+        json = json[len(codecs.BOM_UTF8) :]
+    try:
+        return adapter.validate_json(json, strict=True)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        document = from_json(json) if first["loc"][:1] == ("units",) else None
+        raise Invalid(explain(error, adapter.json_schema(), document)) from error
+
+
+def explain(error: ValidationError, schema: dict[str, Any] | None = None, document: Any = None) -> str:
+    """With the schema it suggests keys, and with the document it calls units by their names."""
+    problems = sorted(error.errors(include_url=False), key=lambda problem: problem["type"] == "missing")
+    parts = [schema, *schema.get("$defs", {}).values()] if schema else []
+    keys = [key for part in parts for key in part.get("properties", ())]
     more = f" (and {len(problems) - _MOST_SHOWN:,} more)" if len(problems) > _MOST_SHOWN else ""
-    return "; ".join(map(sentence, problems[:_MOST_SHOWN])) + more
+    return "; ".join(_about_unit(problem, keys, document) for problem in problems[:_MOST_SHOWN]) + more
 
 
-def sentence(problem: ErrorDetails) -> str:
-    place = _path(problem["loc"])
+def nearest(word: str, known: Sequence[str]) -> str:
+    """A hint to add to a message about an unknown word."""
+    close = difflib.get_close_matches(word[:255].lower(), known, n=1)
+    return f" (did you mean {quoted(close[0])}?)" if close else ""
+
+
+def _about_unit(problem: ErrorDetails, keys: list[str], document: Any) -> str:
+    match problem["loc"]:
+        case ("units", int(position), *rest) if document and isinstance(document["units"][position], dict):
+            name = document["units"][position].get("name", position)
+            return f"unit {quoted(name)}: {_sentence(problem, rest, keys)}"
+    return _sentence(problem, problem["loc"], keys)
+
+
+def _sentence(problem: ErrorDetails, location: Sequence[int | str], keys: list[str]) -> str:
+    place = _path(location)
     match problem["type"]:
         case "missing":
             return f"{place} is missing"
         case "extra_forbidden":
-            return f"unknown key {quoted(place)}"
+            return f"unknown key {quoted(place)}{nearest(str(location[-1]), keys)}"
         case "json_invalid":
-            return f"not valid JSON: {problem['ctx']['error']}"
+            return f"not valid JSON: {problem['ctx']['error']}{_near(problem)}"
         case "value_error":
             cause = str(problem["ctx"]["error"])
+        case "string_pattern_mismatch" if "\0" in problem["input"]:
+            cause = f"{quoted(problem['input'])} holds a NUL"
         case _:
             cause = f"{problem['msg'][0].lower()}{problem['msg'][1:]}, not {quoted(problem['input'])}"
     return f"{place}: {cause}" if place else cause
 
 
+def _near(problem: ErrorDetails) -> str:
+    where = re.search(r"line (\d+) column (\d+)$", problem["ctx"]["error"])
+    if not where:
+        return ""
+    line, column = int(where[1]), int(where[2])
+    text = problem["input"].split(b"\n", line)[line - 1][max(0, column - 30) : column + 10]
+    return f", near {quoted(text.decode(errors='replace'))}" if text else ""
+
+
 def _path(location: Sequence[int | str]) -> str:
-    steps = (f"[{step}]" if isinstance(step, int) else f".{clipped(repr(step)[1:-1])}" for step in location)
+    named = (step for step in location if step not in ("<text>", "<list>"))  # the arms of a union
+    steps = (f"[{step}]" if isinstance(step, int) else f".{clipped(repr(step)[1:-1])}" for step in named)
     return "".join(steps).removeprefix(".")

@@ -5,7 +5,6 @@ signature, at a fraction of the cost of FastAPI's dependency solver. An endpoint
 may take a JSON `body`, a `query` model and its path's parameters. It returns JSON or a `Response`.
 """
 
-import codecs
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +19,7 @@ from starlette.types import Receive, Scope, Send
 
 from pilotage.protocol.limits import MAX_BODY_BYTES
 from pilotage.protocol.problems import Invalid, PilotageError, Problem, TooLarge
-from pilotage.protocol.validation import explain
+from pilotage.protocol.validation import explain, validate
 from pilotage_service.api.auth import Admits, Call
 
 PROBLEM_TYPE = "application/problem+json"
@@ -68,7 +67,7 @@ class Route(APIRoute):
         try:
             for name, adapter in self._adapters.items():
                 if name == "body":
-                    arguments[name] = adapter.validate_json(await self._read_body(call), strict=True)
+                    arguments[name] = validate(adapter, await self._read_body(call))
                 elif name == "query":
                     pairs = parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True)
                     arguments[name] = adapter.validate_python(dict(pairs))
@@ -83,7 +82,7 @@ class Route(APIRoute):
         promised = int(call.headers.get(b"content-length", 0))
         while max(promised, len(body)) <= self._body_limit:
             if not more:
-                return (body[3:] if body.startswith(codecs.BOM_UTF8) else body) or bytearray(b"{}")
+                return body or bytearray(b"{}")
             message = await call.receive()
             if message["type"] == "http.disconnect":
                 raise Invalid("the body was cut short")

@@ -70,6 +70,7 @@ def declare(state: State, actor: str, resources: Resources) -> Changed:
     if changed or shape.needs_snapshot:
         hosts = dict.fromkeys([*(wanted[rank].host for rank in changed & new), *sorted(left)])
         detail = f"{counted(len(new), 'node')}: {len(shape.grown):,} added, {len(shape.shrunk):,} removed"
+        detail += f", {len(altered):,} changed"
         state.record(actor, "inventory", hosts, "", detail)
         announce(state, IdSet(), shape)
         cluster.document()  # so that the first subscriber does not wait for it

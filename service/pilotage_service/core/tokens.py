@@ -29,6 +29,9 @@ def revoke(state: State, actor: str, name: str) -> TokenInfo:
     token = _named(state, name)
     if token is None:
         raise NotFound(f"no token is named {quoted(name)}")
+    admins = [other for other in state.tokens.values() if other.role == "admin" and not other.revoked]
+    if admins == [token] and actor != "pilotage":
+        raise Conflict(f"{quoted(name)} is the last admin token; make another first")
     _store(state, token._replace(revoked=True))
     state.record(actor, "revoke-token", (), "", name)
     return _info(token)
