@@ -1,0 +1,123 @@
+"""What a scheduler reads from `/v1/schedulers/{name}/queue`, and what it sends back."""
+
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from pilotage.protocol.acquire import Bookmark
+
+
+class NodeAd(TypedDict):
+    """A node that has an agent, and all that it offers. Only a node that is `up` takes units."""
+
+    rank: int
+    host: str
+    up: bool
+    cores: int
+    gpus: int
+    memory: int
+    properties: list[str]
+    attributes: dict[str, str]
+
+
+class Free(TypedDict):
+    """What is left on a node. `cores` is negative while units wait in its agent's queue.
+
+    A unit fits now if its cores, GPUs and memory are free. With `"queue": true` a unit that may be
+    rerun needs only `cores + queue` cores; `queue` is about what the node finishes in a tenth of a
+    second. A queued unit that does not start soon comes back as ready. `busy_until` is when the
+    last unit there that has a `runtime` should end, or 0.
+    """
+
+    rank: int
+    cores: int
+    gpus: int
+    memory: int
+    queue: int
+    busy_until: float
+
+
+class UnitNeeds(TypedDict):
+    cores: int
+    gpus: int
+    memory: int
+    priority: int
+    runtime: float | None
+    rerun: bool
+
+
+class ReadyGroup(TypedDict):
+    """Ready units of one workload that are equal for scheduling. `units` is an idset of their numbers.
+
+    `attempt` is the number that their next attempt will have. `avoid` is the rank where they have
+    just failed: any other node that is big enough is better, even a busy one.
+    """
+
+    id: int
+    workload: int
+    attempt: int
+    needs: UnitNeeds
+    avoid: int | None
+    units: str
+
+
+class Taken(TypedDict):
+    """Units that are no longer in a group. A group that is left empty is gone."""
+
+    id: int
+    units: str
+
+
+class QueueSnapshot(TypedDict):
+    """Replaces all that the client knew. `follows` is the `resource.acquire` seq that it follows."""
+
+    type: Literal["snapshot"]
+    seq: int
+    cursor: str
+    follows: int
+    nodes: list[NodeAd]
+    free: list[Free]
+    ready: list[ReadyGroup]
+
+
+class QueueDelta(TypedDict):
+    """Apply the keys in this order. It may repeat what the client knows, or take what it never had."""
+
+    type: Literal["delta"]
+    seq: int
+    cursor: str
+    follows: int
+    shrink: NotRequired[str]
+    nodes: NotRequired[list[NodeAd]]
+    free: NotRequired[list[Free]]
+    taken: NotRequired[list[Taken]]
+    ready: NotRequired[list[ReadyGroup]]
+
+
+QueueMessage = QueueSnapshot | QueueDelta | Bookmark
+
+
+class Placement(TypedDict):
+    """`unit` is a number or a name; `ranks`, an idset or a list."""
+
+    workload: int
+    unit: int | str
+    attempt: int
+    ranks: str | list[int]
+    queue: NotRequired[bool]
+
+
+class Verdict(TypedDict):
+    accepted: bool
+    reason: str | None
+
+
+class Verdicts(TypedDict):
+    """One verdict for each placement, in order.
+
+    By `seq` the queue stream shows their effect, and has told again the true state of each node and
+    unit in a refused one. A scheduler that reads up to it before proposing again is never behind itself.
+    """
+
+    seq: int
+    placements: list[Verdict]
