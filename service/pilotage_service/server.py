@@ -19,6 +19,7 @@ from pilotage.protocol.process import is_running, this_process
 from pilotage.protocol.resources import R, Resources
 from pilotage.protocol.validation import explain, validate
 from pilotage_service.api.app import App
+from pilotage_service.api.streaming import ExposedTransport
 from pilotage_service.core import inventory, tokens
 from pilotage_service.core.state import State
 from pilotage_service.engine.engine import Engine
@@ -101,7 +102,7 @@ class Service:
     def _configure_http(self) -> uvicorn.Config:
         config = uvicorn.Config(
             App(self._engine),
-            http="httptools",
+            http=ExposedTransport,
             ssl_certfile=self._listener.certificate,
             ssl_keyfile=self._listener.key,
             log_config=None,

@@ -1,5 +1,6 @@
 """Routes for the inventory, nodes, holds and history."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import Query
@@ -52,7 +53,7 @@ class Resumption(BaseModel):
 async def acquire(call: AsViewer, query: Annotated[Resumption, Query()]) -> MessageStream:
     """A snapshot of which ranks are included and up, then a delta for each change."""
     await call.leader.committed()
-    return MessageStream(call, follow(call.leader, call.header("last-event-id") or query.after))
+    return MessageStream(call, partial(follow, call.leader, call.header("last-event-id") or query.after))
 
 
 @router.put("/inventory")

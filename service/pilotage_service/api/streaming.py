@@ -1,31 +1,49 @@
 """Sends a stream of messages as server-sent events, or as one JSON object a line."""
 
-from collections.abc import AsyncGenerator
+import asyncio
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
+from operator import attrgetter
 from typing import Any
 
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from pilotage.protocol.problems import Unavailable
 from pilotage_service.api.auth import Call
-from pilotage_service.engine.events import Frame
+from pilotage_service.engine.events import Frame, Push
 
 NDJSON, SSE = "application/x-ndjson", "text/event-stream"
+_NDJSON_OF, _SSE_OF = attrgetter("ndjson"), attrgetter("sse")
+
+Source = Callable[[Push], AsyncGenerator[list[Frame]]]
+
+
+class ExposedTransport(HttpToolsProtocol):
+    """Lets a stream write to its socket without going through a task."""
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self.scope["extensions"] = {
+            **self.scope.get("extensions", {}),
+            "pilotage": {"transport": self.transport},
+        }
 
 
 class MessageStream(Response):
     media_type = SSE
 
-    def __init__(self, call: Call, frames: AsyncGenerator[list[Frame]], status_code: int = 200) -> None:
+    def __init__(self, call: Call, source: Source, status_code: int = 200) -> None:
         self._call = call
-        self._frames = frames
+        self._source = source
         self._as_lines = NDJSON in (call.header("accept") or "")
         self.status_code = status_code
         self.media_type = NDJSON if self._as_lines else SSE
         self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._transport: asyncio.Transport = scope["extensions"]["pilotage"]["transport"]
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         if scope["method"] != "HEAD":
             with suppress(Unavailable):
@@ -33,12 +51,22 @@ class MessageStream(Response):
         await send({"type": "http.response.body", "body": b""})
 
     async def _pump(self, send: Send) -> None:
-        async with aclosing(self._frames):
-            async for frames in self._frames:
+        async with aclosing(self._source(self._push)) as messages:
+            async for frames in messages:
                 if self._call.is_revoked:
                     return
-                body = b"".join([frame.ndjson if self._as_lines else frame.sse for frame in frames])
-                await send({"type": "http.response.body", "body": body, "more_body": True})
+                await send({"type": "http.response.body", "body": self._encode(frames), "more_body": True})
+
+    def _push(self, frames: list[Frame]) -> bool:
+        transport = self._transport
+        if transport.get_write_buffer_size() or transport.is_closing() or self._call.is_revoked:
+            return False
+        body = self._encode(frames)
+        transport.write(b"%x\r\n%b\r\n" % (len(body), body))  # as uvicorn frames it: always in chunks
+        return True
+
+    def _encode(self, frames: list[Frame]) -> bytes:
+        return b"".join(map(_NDJSON_OF if self._as_lines else _SSE_OF, frames))
 
 
 def describe_stream(message: Any) -> dict[str, Any]:

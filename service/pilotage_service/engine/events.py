@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import islice
 from typing import Any, Self
@@ -40,6 +40,10 @@ class Frame:
         return b"event: %b\nid: %b\ndata: %b\n\n" % (self.kind.encode(), self.cursor.encode(), self.json)
 
 
+# Sends frames to a subscriber at once if it can take them, and says whether it could.
+Push = Callable[[list[Frame]], bool]
+
+
 class RecentEvents:
     """The last committed deltas since the last snapshot. A subscriber holds only its position."""
 
@@ -49,26 +53,42 @@ class RecentEvents:
         self._frames: deque[Frame] = deque()
         self._bytes = 0
         self._most = min(window, _MOST_EVENTS)
-        self._news = asyncio.Event()
+        self._relays: dict[Push, asyncio.Future[int]] = {}
 
-    def publish(self, events: Iterable[EventRow]) -> None:
-        for event in events:
-            self.seq, self.cursor = event.seq, event.cursor
-            if frame := Frame.of_event(event):
+    def publish(self, seq: int, cursor: str, frames: list[Frame | None]) -> None:
+        """Frames up to `seq`. `None` stands for a step that is sent as a snapshot."""
+        deltas = list(filter(None, frames))
+        for push in [push for push in self._relays if len(deltas) < len(frames) or not push(deltas)]:
+            self._release(push)
+        self.seq, self.cursor = seq, cursor
+        for frame in frames:
+            if frame:
                 self._frames.append(frame)
                 self._bytes += len(frame.json)
             while self._frames and (not frame or len(self._frames) > self._most or self._bytes > _MOST_BYTES):
                 self._bytes -= len(self._frames.popleft().json)
-            self.wake()
 
     def after(self, seq: int) -> list[Frame] | None:
         """None if memory does not reach back that far."""
         missed = self.seq - seq
         return list(islice(reversed(self._frames), missed))[::-1] if missed <= len(self._frames) else None
 
-    async def news(self) -> None:
-        await self._news.wait()
+    async def relay(self, push: Push) -> int:
+        """For a subscriber that is up to date: push deltas for a while, and return how far it got.
+
+        Waking each subscriber's task for each delta would cost as much as writing to its socket.
+        """
+        position: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._relays[push] = position
+        try:
+            return await position
+        finally:
+            self._relays.pop(push, None)
 
     def wake(self) -> None:
-        self._news.set()
-        self._news.clear()
+        for push in list(self._relays):
+            self._release(push)
+
+    def _release(self, push: Push) -> None:
+        if not (position := self._relays.pop(push)).done():
+            position.set_result(self.seq)

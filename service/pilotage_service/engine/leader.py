@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from pilotage.protocol.problems import PilotageError, Unavailable
 from pilotage_service.core.state import State
-from pilotage_service.engine.events import RecentEvents
+from pilotage_service.engine.events import Frame, RecentEvents
 from pilotage_service.settings import Settings
 from pilotage_service.store.lease import Lease
 from pilotage_service.store.logs import trim
@@ -119,7 +119,8 @@ class Leader:
             rows = self.state.take_output()
             self._committing, self._next_batch = self._next_batch, []
             await commit(rows)
-            self.events.publish(rows.events.values())
+            if events := list(rows.events.values()):
+                self.events.publish(events[-1].seq, events[-1].cursor, list(map(Frame.of_event, events)))
             for waiter in self._committing:
                 if not waiter.done():
                     waiter.set_result(None)

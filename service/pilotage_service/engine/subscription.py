@@ -6,14 +6,14 @@ from itertools import takewhile
 
 from pilotage.protocol.acquire import BOOKMARK_SECONDS
 from pilotage_service.core import acquire
-from pilotage_service.engine.events import Frame
+from pilotage_service.engine.events import Frame, Push
 from pilotage_service.engine.leader import Leader
 from pilotage_service.store.logs import read_events
 
 _STORED_PAGE = 1000
 
 
-async def follow(leader: Leader, cursor: str | None) -> AsyncGenerator[list[Frame]]:
+async def follow(leader: Leader, cursor: str | None, push: Push) -> AsyncGenerator[list[Frame]]:
     """Yields what there is to send, until the leader ends."""
     events = leader.events
     await leader.committed()
@@ -22,7 +22,8 @@ async def follow(leader: Leader, cursor: str | None) -> AsyncGenerator[list[Fram
     while not leader.ended:
         if seq == events.seq:
             if time.monotonic() < bookmark_due:
-                await events.news()
+                if seq != (seq := await events.relay(push)):
+                    bookmark_due = time.monotonic() + BOOKMARK_SECONDS
                 continue
             frames = [Frame.of({"type": "bookmark", "seq": seq, "cursor": events.cursor})]
             await leader.committed()  # a bookmark says that this process still leads
