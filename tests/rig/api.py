@@ -58,6 +58,11 @@ class Api:
     def get(self, path, **params):
         return ok(self.http.get(path, params=params))
 
+    def pages(self, path, **params):
+        yield (page := self.get(path, **params))
+        while page["next"] is not None:
+            yield (page := self.get(path, **params, after=page["next"]))
+
     def load(self, document):
         return ok(self.http.put("/v1/inventory", json=document))
 
