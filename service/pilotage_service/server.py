@@ -14,6 +14,7 @@ import uvloop
 from pydantic import TypeAdapter, ValidationError
 
 from pilotage.protocol.access import AccessFile, read_access, write_access
+from pilotage.protocol.limits import MAX_CHANNEL_BYTES
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.process import is_running, this_process
 from pilotage.protocol.resources import R, Resources
@@ -82,6 +83,7 @@ class Service:
         stopping = asyncio.create_task(self._stopping.wait())
         tried = asyncio.create_task(self._engine.tried.wait())
         await asyncio.wait([engine, stopping, tried], timeout=30, return_when=asyncio.FIRST_COMPLETED)
+        tried.cancel()
         if engine.done():
             raise CannotStart(str(engine.exception()))
         if not self._access_is_taken():
@@ -103,6 +105,10 @@ class Service:
         config = uvicorn.Config(
             App(self._engine),
             http=ExposedTransport,
+            ws="websockets-sansio",
+            ws_max_size=MAX_CHANNEL_BYTES,
+            ws_ping_interval=None,  # heartbeats do that
+            ws_per_message_deflate=False,
             ssl_certfile=self._listener.certificate,
             ssl_keyfile=self._listener.key,
             log_config=None,

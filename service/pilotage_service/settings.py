@@ -7,6 +7,7 @@ from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from pilotage.protocol.access import default_home
+from pilotage.protocol.workload import Seconds
 
 
 class Settings(BaseSettings):
@@ -21,9 +22,16 @@ class Settings(BaseSettings):
     tls_cert: Path | None = None
     tls_key: Path | None = None
     behind_proxy: bool = False
+    blobs: str | None = None
+    lost_after: Seconds = 300
+    scheduler: bool = True
     event_window: int = Field(100_000, ge=1)
     history_window: int = Field(1_000_000, ge=1)
 
     @property
     def database_url(self) -> str:
         return self.db.get_secret_value() if self.db else f"sqlite:///{self.home.absolute() / 'pilotage.db'}"
+
+    @property
+    def blobs_url(self) -> str:
+        return self.blobs or str(self.home.absolute() / "blobs")

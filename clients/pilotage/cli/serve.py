@@ -22,6 +22,14 @@ def serve(
     tls_cert: Annotated[Path | None, Option(metavar="FILE", help="Default: one of its own making.")] = None,
     tls_key: Annotated[Path | None, Option(metavar="FILE", help="The key of --tls-cert.")] = None,
     behind_proxy: Annotated[bool, Option("--behind-proxy", help="A proxy in front does the TLS.")] = False,
+    blobs: Annotated[
+        str | None,
+        Option(metavar="URL", help="A folder, or an fsspec URL, for files. Default: in PILOTAGE_HOME."),
+    ] = None,
+    lost_after: Annotated[
+        str | None,
+        Option(metavar="TIME", help="Give up a silent agent's units after this long. Default: 5m."),
+    ] = None,
 ) -> None:
     """Run the service. Each option can also be set as PILOTAGE_<NAME>."""
     given = {name: value for name, value in locals().items() if value}

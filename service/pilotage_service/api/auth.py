@@ -1,7 +1,7 @@
 """Who is calling, and which roles a route admits."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
@@ -9,7 +9,7 @@ from fastapi import Security
 from fastapi.security import HTTPBearer
 from starlette.types import Receive, Scope
 
-from pilotage.protocol.problems import Forbidden, Unauthorized, Unavailable
+from pilotage.protocol.problems import Forbidden, Invalid, TooLarge, Unauthorized, Unavailable
 from pilotage.protocol.tokens import Role
 from pilotage_service.core import tokens
 from pilotage_service.core.rows import TokenRow
@@ -35,14 +35,26 @@ class Call:
     def is_revoked(self) -> bool:
         return self.leader.state.tokens[self.token.hash].revoked
 
+    async def body(self, limit: int) -> AsyncIterator[bytes]:
+        promised, size = int(self.headers.get(b"content-length", 0)), 0
+        while max(promised, size) <= limit:
+            message = await self.receive()
+            if message["type"] == "http.disconnect":
+                raise Invalid("the body was cut short")
+            size += len(message["body"])
+            if size <= limit:
+                yield message["body"]
+                if not message["more_body"]:
+                    return
+        raise TooLarge(f"the body is larger than the limit of {limit:,} bytes")
+
+    async def disconnection(self) -> None:
+        while (await self.receive())["type"] != "http.disconnect":
+            pass
+
     async def while_connected(self, work: Awaitable[T]) -> T:
         """For work with no end of its own: give it up when the client goes away."""
-
-        async def disconnection() -> None:
-            while (await self.receive())["type"] != "http.disconnect":
-                pass
-
-        task, gone = asyncio.ensure_future(work), asyncio.create_task(disconnection())
+        task, gone = asyncio.ensure_future(work), asyncio.create_task(self.disconnection())
         try:
             await asyncio.wait([task, gone], return_when=asyncio.FIRST_COMPLETED)
             if not task.done():
@@ -75,4 +87,7 @@ class Admits(HTTPBearer):
 
 AsViewer = Annotated[Call, Security(Admits("viewer", "monitor", "user", "scheduler", "site"))]
 AsMonitor = Annotated[Call, Security(Admits("monitor"))]
+AsUser = Annotated[Call, Security(Admits("user"))]
+AsScheduler = Annotated[Call, Security(Admits("scheduler"))]
+AsAgent = Annotated[Call, Security(Admits("agent"))]
 AsAdmin = Annotated[Call, Security(Admits())]

@@ -4,29 +4,25 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from pilotage.protocol import requests
 from pilotage.protocol.acquire import Message
 from pilotage.protocol.idset import IdSet
-from pilotage.protocol.limits import MAX_DOCUMENT_BYTES, MAX_ID, MAX_PAGE
+from pilotage.protocol.limits import MAX_DOCUMENT_BYTES, MAX_ID
 from pilotage.protocol.nodes import Changed, Emptied, HistoryPage, HoldPage, NodePage, NodeSummary, Undrained
 from pilotage.protocol.resources import R
 from pilotage_service.api.auth import AsAdmin, AsMonitor, AsViewer
-from pilotage_service.api.routing import BodyLimit, new_router
-from pilotage_service.api.streaming import MessageStream, describe_stream
+from pilotage_service.api.routing import BodyLimit, Limit, QueryModel, new_router
+from pilotage_service.api.streaming import MessageStream, Resumption, describe_stream
 from pilotage_service.core import inventory, listings, targets, verbs
-from pilotage_service.engine.subscription import follow
+from pilotage_service.engine.subscription import follow_resources
 from pilotage_service.store.logs import read_history
 
 router = new_router("nodes")
 
-Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 
-
-class Selection(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Selection(QueryModel):
     targets: str | None = Field(None, description="An idset of ranks, or a hostlist. Absent, every node.")
 
 
@@ -45,15 +41,11 @@ class HistoryQuery(Selection):
     limit: Limit = 1000
 
 
-class Resumption(BaseModel):
-    after: str | None = Field(None, description="A cursor. The header `Last-Event-ID` overrides it.")
-
-
 @router.get("/resource.acquire", **describe_stream(Message))
 async def acquire(call: AsViewer, query: Annotated[Resumption, Query()]) -> MessageStream:
     """A snapshot of which ranks are included and up, then a delta for each change."""
     await call.leader.committed()
-    return MessageStream(call, partial(follow, call.leader, call.header("last-event-id") or query.after))
+    return MessageStream(call, partial(follow_resources, call.leader, query.cursor(call)))
 
 
 @router.put("/inventory")

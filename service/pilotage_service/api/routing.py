@@ -8,21 +8,28 @@ may take a JSON `body`, a `query` model and its path's parameters. It returns JS
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_args, get_type_hints
-from urllib.parse import parse_qsl
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from urllib.parse import parse_qs
 
 from fastapi import APIRouter, Response
 from fastapi.routing import APIRoute
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
-from pilotage.protocol.limits import MAX_BODY_BYTES
-from pilotage.protocol.problems import Invalid, PilotageError, Problem, TooLarge
+from pilotage.protocol.limits import MAX_BODY_BYTES, MAX_PAGE
+from pilotage.protocol.problems import Invalid, PilotageError, Problem
 from pilotage.protocol.validation import explain, validate
 from pilotage_service.api.auth import Admits, Call
 
 PROBLEM_TYPE = "application/problem+json"
+
+
+Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
+
+
+class QueryModel(BaseModel):
+    model_config = ConfigDict(extra="forbid")
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,12 @@ class Route(APIRoute):
             name: TypeAdapter(hint) for name, hint in self._hints.items() if name not in ("call", "return")
         }
 
+    @cached_property
+    def _lists(self) -> set[str]:
+        """The query parameters that may be repeated."""
+        model = get_args(self._hints["query"])[0]
+        return {name for name, field in model.model_fields.items() if get_origin(field.annotation) is list}
+
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             call = self.admits.admit(scope, receive)
@@ -69,8 +82,9 @@ class Route(APIRoute):
                 if name == "body":
                     arguments[name] = validate(adapter, await self._read_body(call))
                 elif name == "query":
-                    pairs = parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True)
-                    arguments[name] = adapter.validate_python(dict(pairs))
+                    values = parse_qs(scope["query_string"].decode("latin-1"), keep_blank_values=True)
+                    query = {key: given if key in self._lists else given[-1] for key, given in values.items()}
+                    arguments[name] = adapter.validate_python(query)
                 else:
                     arguments[name] = adapter.validate_python(scope["path_params"][name])
         except ValidationError as error:
@@ -78,17 +92,10 @@ class Route(APIRoute):
         return arguments
 
     async def _read_body(self, call: Call) -> bytearray:
-        body, more = bytearray(), True
-        promised = int(call.headers.get(b"content-length", 0))
-        while max(promised, len(body)) <= self._body_limit:
-            if not more:
-                return body or bytearray(b"{}")
-            message = await call.receive()
-            if message["type"] == "http.disconnect":
-                raise Invalid("the body was cut short")
-            body += message["body"]
-            more = message["more_body"]
-        raise TooLarge(f"the body is larger than the limit of {self._body_limit:,} bytes")
+        body = bytearray()
+        async for chunk in call.body(self._body_limit):
+            body += chunk
+        return body or bytearray(b"{}")
 
 
 def new_router(tag: str) -> APIRouter:

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from fastapi import Response
+from pydantic import BaseModel, Field
 from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -18,6 +19,13 @@ NDJSON, SSE = "application/x-ndjson", "text/event-stream"
 _NDJSON_OF, _SSE_OF = attrgetter("ndjson"), attrgetter("sse")
 
 Source = Callable[[Push], AsyncGenerator[list[Frame]]]
+
+
+class Resumption(BaseModel):
+    after: str | None = Field(None, description="A cursor. The header `Last-Event-ID` overrides it.")
+
+    def cursor(self, call: Call) -> str | None:
+        return call.header("last-event-id") or self.after
 
 
 class ExposedTransport(HttpToolsProtocol):
@@ -67,6 +75,38 @@ class MessageStream(Response):
 
     def _encode(self, frames: list[Frame]) -> bytes:
         return b"".join(map(_NDJSON_OF if self._as_lines else _SSE_OF, frames))
+
+
+class ByteStream(Response):
+    """A user's bytes. Browsers are told not to guess what they are."""
+
+    media_type = "application/octet-stream"
+
+    def __init__(
+        self, call: Call, chunks: AsyncGenerator[bytes], status_code: int = 200, size: int | None = None
+    ) -> None:
+        self._call = call
+        self._chunks = chunks
+        self.status_code = status_code
+        length = {} if size is None else {"Content-Length": str(size)}
+        self.init_headers({"X-Content-Type-Options": "nosniff", "X-Accel-Buffering": "no", **length})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def pump() -> None:
+            async with aclosing(self._chunks):
+                async for chunk in self._chunks:
+                    if self._call.is_revoked:
+                        raise Unavailable
+                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
+
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        try:
+            await self._call.while_connected(pump())
+        except Unavailable:
+            scope["extensions"]["pilotage"]["transport"].abort()  # so that a part never passes for the whole
+            await self._call.disconnection()
+        else:
+            await send({"type": "http.response.body", "body": b""})
 
 
 def describe_stream(message: Any) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pydantic_core import to_json
 
 from pilotage.protocol.acquire import Snapshot
 from pilotage.protocol.idset import IdSet
+from pilotage_service.core.recall import tell_agents
 from pilotage_service.core.rows import EventRow
 from pilotage_service.core.state import State
 
@@ -31,6 +32,7 @@ def announce(state: State, touched: IdSet, shape: Reshaping = _SAME_SHAPE) -> No
     if shape.needs_snapshot:
         cluster.refresh(cluster.ranks)
         told.up, told.excluded = cluster.up(cluster.ranks), cluster.excluded.copy()
+        tell_agents(state, cluster.ranks)
         _step(state, None)
         return
 
@@ -53,6 +55,7 @@ def announce(state: State, touched: IdSet, shape: Reshaping = _SAME_SHAPE) -> No
     if shape.shrunk:
         told.up -= shape.shrunk
         told.excluded -= shape.shrunk
+    tell_agents(state, touched)
     if delta := {key: value for key, value in changes.items() if value}:
         _step(state, delta)
 

@@ -8,6 +8,7 @@ from pilotage.protocol.idset import IdSet
 from pilotage.protocol.nodes import NodeState
 from pilotage.protocol.resources import Hardware, R, Resources
 from pilotage_service.core.rows import ExclusionRow, HoldRow, LivenessRow
+from pilotage_service.core.work import Agent
 
 
 @dataclass(slots=True, eq=False)
@@ -16,6 +17,7 @@ class Node:
     host: str
     hardware: Hardware
     declared: bool = True
+    agent: Agent | None = None
 
 
 @dataclass
@@ -33,16 +35,19 @@ class Cluster:
     # Derived from the above by `add`, `remove` and `refresh`.
     nodes_of: dict[str, list[Node]] = field(default_factory=dict)
     ranks: IdSet = field(default_factory=IdSet)
+    hardware: dict[Hardware, IdSet] = field(default_factory=dict)
     held: IdSet = field(default_factory=IdSet)
     excluded: IdSet = field(default_factory=IdSet)
     online: IdSet = field(default_factory=IdSet)
-    busy: IdSet = field(default_factory=IdSet)
+    busy: IdSet = field(default_factory=IdSet)  # not known to be empty
     _document: R | None = None
 
     def add(self, node: Node) -> None:
         self.nodes[node.rank] = node
         self.nodes_of.setdefault(node.host, []).append(node)
         self.ranks.add(node.rank)
+        alike = self.hardware.get(node.hardware) or self.hardware.setdefault(node.hardware, IdSet())
+        alike.add(node.rank)
         self._document = None
 
     def remove(self, ranks: IdSet) -> None:
@@ -50,8 +55,16 @@ class Cluster:
             self.nodes_of[host] = [node for node in self.nodes_of[host] if node.rank in self.nodes]
             if not self.nodes_of[host]:
                 del self.nodes_of[host]
-        for members in (self.ranks, self.held, self.excluded, self.online, self.busy):
+        for members in (
+            self.ranks,
+            self.held,
+            self.excluded,
+            self.online,
+            self.busy,
+            *self.hardware.values(),
+        ):
             members -= ranks
+        self.hardware = {kind: members for kind, members in self.hardware.items() if members}
         self._document = None
 
     def refresh(self, ranks: IdSet) -> None:
@@ -59,7 +72,11 @@ class Cluster:
         for members in (self.held, self.excluded, self.online, self.busy):
             members -= ranks
         for rank in ranks:
-            host = self.nodes[rank].host
+            host, agent = self.nodes[rank].host, self.nodes[rank].agent
+            if agent and agent.online:
+                self.online.add(rank)
+            if agent and (agent.units or (agent.online and not agent.empty)):
+                self.busy.add(rank)
             if host in self.holds:
                 self.held.add(rank)
             if host in self.exclusions:
@@ -102,10 +119,7 @@ class Cluster:
 
     def resources(self, ranks: IdSet) -> Resources:
         resources = Resources(hosts={rank: self.nodes[rank].host for rank in ranks})
-        groups: dict[Hardware, list[int]] = {}
-        for rank in ranks:
-            groups.setdefault(self.nodes[rank].hardware, []).append(rank)
-        resources.hardware = {hardware: IdSet(members) for hardware, members in groups.items()}
+        resources.hardware = {kind: r & ranks for kind, r in self.hardware.items() if r.intersect(ranks)}
         resources.properties = {n: r & ranks for n, r in self.properties.items() if r.intersect(ranks)}
         return resources
 

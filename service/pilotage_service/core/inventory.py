@@ -1,17 +1,15 @@
 """The declared nodes, replaced whole by an *R* document."""
 
-import json
-from functools import lru_cache
-
 from pilotage.protocol import hostlist
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.nodes import Changed
 from pilotage.protocol.problems import Conflict, Invalid
-from pilotage.protocol.resources import Hardware, R, Resources
+from pilotage.protocol.resources import R, Resources
 from pilotage.protocol.text import clipped, counted
 from pilotage_service.core.acquire import Reshaping, announce
 from pilotage_service.core.cluster import Cluster, Node
-from pilotage_service.core.rows import NodeRow
+from pilotage_service.core.membership import add_nodes, remove_nodes
+from pilotage_service.core.seating import reseat
 from pilotage_service.core.state import State
 from pilotage_service.core.verbs import set_liveness, set_property
 
@@ -55,6 +53,7 @@ def declare(state: State, actor: str, resources: Resources) -> Changed:
     left = {cluster.nodes[rank].host for rank in leaving}
     renumbered = any(wanted[rank].host in left for rank in shape.grown)
     shape.needs_snapshot = bool(altered) or renumbered or resources.scheduling != cluster.scheduling
+    displaced = [agent for rank in leaving if (agent := cluster.nodes[rank].agent)]
     remove_nodes(state, leaving)
     add_nodes(state, [wanted[rank] for rank in arriving])
     for host in (left & cluster.liveness.keys()) - cluster.nodes_of.keys():
@@ -66,34 +65,16 @@ def declare(state: State, actor: str, resources: Resources) -> Changed:
         cluster.set_scheduling(resources.scheduling)
         state.store_setting("scheduling", resources.scheduling)
 
+    reseated = reseat(state, displaced, shape)
     changed = leaving.union(arriving, *shape.added.values(), *shape.removed.values())
     if changed or shape.needs_snapshot:
         hosts = dict.fromkeys([*(wanted[rank].host for rank in changed & new), *sorted(left)])
         detail = f"{counted(len(new), 'node')}: {len(shape.grown):,} added, {len(shape.shrunk):,} removed"
         detail += f", {len(altered):,} changed"
         state.record(actor, "inventory", hosts, "", detail)
-        announce(state, IdSet(), shape)
+        announce(state, reseated, shape)
         cluster.document()  # so that the first subscriber does not wait for it
     return {"seq": state.announced.seq, "changed": str(changed)}
-
-
-def add_nodes(state: State, nodes: list[Node]) -> None:
-    """Add nodes, given in ascending order of rank."""
-    for node in nodes:
-        state.cluster.add(node)
-        state.out.nodes[node.rank] = NodeRow(node.rank, node.host, _devices(node.hardware), node.declared)
-    if nodes and nodes[-1].rank >= state.settings.get("next_rank", 0):
-        state.store_setting("next_rank", nodes[-1].rank + 1)
-
-
-def remove_nodes(state: State, ranks: IdSet) -> None:
-    state.cluster.remove(ranks)
-    state.out.nodes.update(dict.fromkeys(ranks))
-
-
-@lru_cache(1024)
-def _devices(hardware: Hardware) -> str:
-    return json.dumps(dict(hardware.children))
 
 
 def _declared_ranks(cluster: Cluster) -> IdSet:
@@ -110,7 +91,11 @@ def _refuse_to_disturb_work(cluster: Cluster, leaving: IdSet, wanted: dict[int, 
             return False
         return all(old.hardware.ids(kind) <= new.hardware.ids(kind) for kind, _ in old.hardware.children)
 
-    working = (cluster.nodes[rank] for rank in leaving & cluster.busy)
+    def has_work(node: Node) -> bool:
+        report = cluster.liveness.get(node.host)
+        return bool((report and report.busy) or (node.agent and node.agent.units))
+
+    working = filter(has_work, (cluster.nodes[rank] for rank in leaving))
     if disturbed := [node.host for node in working if not only_gains(node, wanted.get(node.rank))]:
         hosts = clipped(hostlist.summarise(disturbed))
         raise Conflict(f"this inventory would remove, renumber or reduce {hosts}, where work is running")

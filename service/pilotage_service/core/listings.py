@@ -47,7 +47,7 @@ def node_summary(state: State, targets: str | None) -> nodes.NodeSummary:
     for name, members in cluster.states(ranks_named(cluster, targets)).items():
         by_reasons: dict[tuple[str, ...], list[int]] = {}
         for rank in members:
-            reasons = () if name in ("up", "offline") else _reasons(cluster, rank)
+            reasons = () if name in ("up", "offline") else reasons_of(cluster, rank)
             by_reasons.setdefault(reasons, []).append(rank)
         groups += (_group(cluster, name, reasons, ranks) for reasons, ranks in by_reasons.items())
     return {"groups": groups}
@@ -75,7 +75,7 @@ def _hold(hold: HoldRow) -> nodes.Hold:
     return {"holder": hold.holder, "reason": hold.reason, "since": hold.since}
 
 
-def _reasons(cluster: Cluster, rank: int) -> tuple[str, ...]:
+def reasons_of(cluster: Cluster, rank: int) -> tuple[str, ...]:
     host = cluster.nodes[rank].host
     said = [(hold.holder, hold.reason) for hold in cluster.holds.get(host, {}).values()]
     if exclusion := cluster.exclusions.get(host):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pilotage.protocol.tokens import Role
+from pilotage.protocol.units import UnitState
 
 
 class NodeRow(NamedTuple):
@@ -73,6 +74,94 @@ class HistoryRow(NamedTuple):
     detail: str
 
 
+class AgentRow(NamedTuple):
+    id: str
+    rank: int
+    owner: str
+    cores: str
+    gpus: str
+    memory: int
+    attributes: str
+    online: bool
+    empty: bool
+
+
+class WorkloadRow(NamedTuple):
+    """Beside a workload's own states, `state` may be `incoming` or `deleted`: nobody sees such a one."""
+
+    id: int
+    name: str
+    owner: str
+    scheduler: str
+    state: str
+    open: bool
+    size: int
+    counts: str
+    canceling: str
+    options: str
+    submitted: float
+    ended: float | None
+
+
+class DescriptionRow(NamedTuple):
+    """A slice of one submission's `units`, as JSON. `submission` and `first` are unit numbers."""
+
+    workload: int
+    first: int
+    submission: int
+    units: str
+
+
+class UnitRow(NamedTuple):
+    workload: int
+    number: int
+    name: str
+    state: UnitState
+    attempts: int = 0
+    failures: int = 0
+    losses: int = 0
+    reason: str | None = None
+    agent: str | None = None
+    host: str | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    started: float | None = None
+    ended: float | None = None
+    overflow: str | None = None
+
+
+class AttemptRow(NamedTuple):
+    workload: int
+    unit: int
+    attempt: int
+    outcome: str
+    reason: str | None
+    exit_code: int | None
+    signal: int | None
+    host: str
+    started: float | None
+    ended: float
+    stdout: bytes | None = None
+    stderr: bytes | None = None
+    stdout_blob: str | None = None
+    stderr_blob: str | None = None
+
+
+class BlobUseRow(NamedTuple):
+    workload: int
+    hash: str
+
+
+class IdempotencyRow(NamedTuple):
+    owner: str
+    key: str
+    digest: str
+    workload: int
+    first: int
+    units: int
+    time: float
+
+
 @dataclass
 class Rows:
     """Rows by table and key. `None` deletes a row."""
@@ -87,6 +176,13 @@ class Rows:
     settings: dict[str, SettingRow] = field(default_factory=dict)
     events: dict[int, EventRow] = field(default_factory=dict)
     history: dict[int, HistoryRow] = field(default_factory=dict)
+    agents: dict[str, AgentRow | None] = field(default_factory=dict)
+    workloads: dict[int, WorkloadRow] = field(default_factory=dict)
+    descriptions: dict[tuple[int, int], DescriptionRow] = field(default_factory=dict)
+    units: dict[tuple[int, int], UnitRow] = field(default_factory=dict)
+    attempts: dict[tuple[int, int, int], AttemptRow] = field(default_factory=dict)
+    blob_uses: dict[tuple[int, str], BlobUseRow] = field(default_factory=dict)
+    idempotency: dict[tuple[str, str], IdempotencyRow | None] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return any(vars(self).values())

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pilotage.protocol import hostlist
+from pilotage.protocol.channel import Orders
 from pilotage.protocol.idset import IdSet
 from pilotage_service.core.cluster import Cluster
-from pilotage_service.core.rows import HistoryRow, Rows, SettingRow, TokenRow
+from pilotage_service.core.ready import Queues
+from pilotage_service.core.rows import HistoryRow, IdempotencyRow, Rows, SettingRow, TokenRow
+from pilotage_service.core.work import Agent, Workload
 
 
 @dataclass
@@ -33,9 +36,27 @@ class State:
     settings: dict[str, Any] = field(default_factory=dict)
     last_history_id: int = 0
 
-    def take_output(self) -> Rows:
-        out, self.out = self.out, Rows()
-        return out
+    agents: dict[str, Agent] = field(default_factory=dict)
+    workloads: dict[int, Workload] = field(default_factory=dict)  # the active ones, and some finished ones
+    idempotency: dict[tuple[str, str], IdempotencyRow] = field(default_factory=dict)  # oldest first
+    queues: Queues = field(default_factory=Queues)
+    changed: dict[Workload, None] = field(default_factory=dict)  # with rows to store, or units to settle
+    orders: dict[int, Orders] = field(default_factory=dict)  # by channel
+    hung_up: list[int] = field(default_factory=list)  # channels to close
+    last_channel: int = 0
+    last_tick: float = 0.0
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.changed or self.out)
+
+    @property
+    def has_output(self) -> bool:
+        return bool(self.orders or self.hung_up or self.queues.has_changes or self.has_rows)
+
+    def orders_for(self, agent: Agent) -> Orders:
+        """Orders for an agent that is not connected go nowhere: its next hello makes up for them."""
+        return self.orders.setdefault(agent.channel, {}) if agent.channel else {}
 
     def store_setting(self, name: str, value: Any) -> None:
         self.settings[name] = value

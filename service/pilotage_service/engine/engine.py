@@ -7,14 +7,17 @@ import time
 from collections.abc import Callable
 
 from pilotage.protocol.problems import Unavailable
+from pilotage_service.core.cycle import close_batch
 from pilotage_service.core.restore import restore
 from pilotage_service.core.state import State
+from pilotage_service.engine.chores import chores
 from pilotage_service.engine.leader import Leader
 from pilotage_service.settings import Settings
 from pilotage_service.store.database import StoreRefused, open_database
 from pilotage_service.store.lease import Lease
 from pilotage_service.store.loading import load
 from pilotage_service.store.schema import migrate
+from pilotage_service.store.workloads import discard_unfinished
 from pilotage_service.store.writer import open_writer
 
 log = logging.getLogger("pilotage")
@@ -78,15 +81,16 @@ class Engine:
 
     async def _serve(self) -> None:
         await migrate(self._database)
+        await discard_unfinished(self._database, self._lease.epoch)
         state = restore(await load(self._database), secrets.token_hex(6), time.time())
         self._prepare(state)
         async with open_writer(self._database, self._lease.epoch) as commit:
-            await commit(state.take_output())
+            await commit(close_batch(state).rows)
             self._leader = Leader(state, self._database, self._lease, self._settings)
             log.info("leading, with %d nodes", len(state.cluster.nodes))
             self._on_ready()
             self.tried.set()
-            await self._leader.run(commit)
+            await self._leader.run(commit, chores(self._leader))
 
     def _stand_by(self, why: str, cause: object) -> None:
         if why != self._why_not:

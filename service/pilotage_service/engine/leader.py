@@ -3,18 +3,22 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Generator, Hashable
 from contextlib import suppress
 from typing import Concatenate, ParamSpec, TypeVar
+from weakref import WeakValueDictionary
 
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from pilotage.protocol.problems import PilotageError, Unavailable
+from pilotage_service.core import cycle
 from pilotage_service.core.state import State
-from pilotage_service.engine.events import Frame, RecentEvents
+from pilotage_service.engine.events import RecentEvents
+from pilotage_service.engine.hosted import host_scheduler
+from pilotage_service.engine.outlets import Outlets
 from pilotage_service.settings import Settings
+from pilotage_service.store.blobs import Blobs
 from pilotage_service.store.lease import Lease
-from pilotage_service.store.logs import trim
 from pilotage_service.store.writer import Commit
 
 log = logging.getLogger("pilotage")
@@ -23,7 +27,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _TICK_SECONDS = 0.5
-_TRIM_SECONDS = 5
 _IN_DOUBT = "the service stopped leading, or lost its store; a change under way may or may not be stored"
 
 
@@ -34,11 +37,16 @@ class Leader:
         self.state = state
         self.database = database
         self.settings = settings
-        self.events = RecentEvents(state.announced.seq, state.announced.cursor, settings.event_window)
+        self.blobs = Blobs(settings.blobs_url)
+        self.outlets = Outlets(
+            RecentEvents(state.announced.seq, state.announced.cursor, settings.event_window)
+        )
         self.ended = False
         self._lease = lease
         self._work = asyncio.Event()
-        self._progress = asyncio.Event()
+        self._batch_closed = asyncio.Event()
+        self._locks = WeakValueDictionary[Hashable, asyncio.Lock]()
+        self._hosted = host_scheduler(state) if settings.scheduler else None
         self._next_batch: list[asyncio.Future[None]] = []
         self._committing: list[asyncio.Future[None]] | None = None
 
@@ -62,13 +70,34 @@ class Leader:
             self.end()
             raise Unavailable(_IN_DOUBT) from None
         finally:
-            if self.state.out:
+            if self.state.has_output:
                 self._work.set()
+
+    async def in_slices(self, slices: Generator[None, None, T]) -> T:
+        """Run a long command. Each slice is worked out while the one before it is stored."""
+
+        def step(_: State) -> StopIteration | None:
+            try:
+                return next(slices)
+            except StopIteration as stop:
+                return stop
+
+        try:
+            while not (stop := self.apply(step)):
+                await (self._batch_closed.wait() if self._work.is_set() else asyncio.sleep(0))
+            result: T = stop.value
+            return result
+        finally:
+            await self.committed()
+
+    def lock(self, *key: Hashable) -> asyncio.Lock:
+        """For the few jobs that span several commands, or that change files beside the store."""
+        return self._locks.setdefault(key, asyncio.Lock())
 
     async def committed(self) -> None:
         """Returns once the state as it now stands is stored, by a process that still led."""
         self.check()
-        if self._work.is_set() or not self._lease.is_certain:
+        if self.state.has_rows or not self._lease.is_certain:
             batch = self._next_batch
             self._work.set()
         elif self._committing is not None:
@@ -78,30 +107,32 @@ class Leader:
         batch.append(asyncio.get_running_loop().create_future())
         await batch[-1]
 
-    async def progress(self) -> None:
-        """Returns after the next commit, or within a second."""
+    async def progress(self, workload: int | None = None) -> None:
+        """Returns after the next commit (that changes this workload), or within a second."""
         self.check()
-        await self._progress.wait()
+        await self.outlets.signal(workload).wait()
         self.check()
 
-    async def until(self, condition: Callable[[], object], timeout: float | None) -> None:
+    async def until(
+        self, condition: Callable[[], object], timeout: float | None, workload: int | None = None
+    ) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 while not condition():
-                    await self.progress()
+                    await self.progress(workload)
 
     def check(self) -> None:
         if self.ended:
             raise Unavailable(_IN_DOUBT)
 
-    async def run(self, commit: Commit) -> None:
-        chores = [asyncio.create_task(self._tick()), asyncio.create_task(self._trim())]
+    async def run(self, commit: Commit, chores: list[Coroutine[None, None, None]]) -> None:
+        tasks = [asyncio.create_task(chore) for chore in (self._tick(), *chores)]
         try:
             await self._write(commit)
         finally:
             self.end()
-            for chore in chores:
-                chore.cancel()
+            for task in tasks:
+                task.cancel()
 
     def end(self) -> None:
         self.ended = True
@@ -109,46 +140,29 @@ class Leader:
             if not waiter.done():
                 waiter.set_exception(Unavailable(_IN_DOUBT))
         self._work.set()
-        self._progress.set()
-        self.events.wake()
+        self._batch_closed.set()
+        self.outlets.close()
 
     async def _write(self, commit: Commit) -> None:
         """Whatever arrives during one commit shares the next."""
         while await self._work.wait() and not self.ended:
             self._work.clear()
-            rows = self.state.take_output()
+            batch = self.apply(cycle.close_batch, self._hosted)
             self._committing, self._next_batch = self._next_batch, []
-            await commit(rows)
-            if events := list(rows.events.values()):
-                self.events.publish(events[-1].seq, events[-1].cursor, list(map(Frame.of_event, events)))
+            self._batch_closed.set()
+            self._batch_closed.clear()
+            if batch.rows or not self._lease.is_certain:
+                await commit(batch.rows)
+            self.outlets.send(batch)
             for waiter in self._committing:
                 if not waiter.done():
                     waiter.set_result(None)
             self._committing = None
-            self._signal_progress()
-
-    def _signal_progress(self) -> None:
-        self._progress.set()
-        self._progress.clear()
+            await asyncio.sleep(0)  # a batch with no rows must not keep the loop to itself
 
     async def _tick(self) -> None:
-        while True:
-            await asyncio.sleep(_TICK_SECONDS)
-            self.events.wake()
-            self._signal_progress()
-
-    async def _trim(self) -> None:
-        trimmed = None
-        while True:
-            await asyncio.sleep(_TRIM_SECONDS)
-            first_kept = (
-                max(0, self.events.seq - self.settings.event_window),
-                max(0, self.state.last_history_id - self.settings.history_window + 1),
-            )
-            if first_kept != trimmed:
-                try:
-                    await self.committed()
-                    await trim(self.database, *first_kept)
-                    trimmed = first_kept
-                except Exception as error:  # the lease notices a store that is gone
-                    log.warning("old events were not trimmed: %r", error)
+        with suppress(Unavailable):
+            while True:
+                await asyncio.sleep(_TICK_SECONDS)
+                self.apply(cycle.tick, self.settings.lost_after, self._hosted)
+                self.outlets.wake_all()

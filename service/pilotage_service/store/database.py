@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import event
+from sqlalchemy import Executable, event
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 _CONNECT_SECONDS = 4
@@ -36,6 +36,19 @@ def open_database(url: str) -> AsyncEngine:
             event.listen(database.sync_engine, "connect", _set_up_sqlite)
             return database
     raise StoreRefused("the database URL must be postgresql://USER@HOST:PORT/NAME or sqlite:///PATH")
+
+
+async def fetch(database: AsyncEngine, query: Executable) -> list[Any]:
+    async with database.connect() as connection:
+        await connection.execution_options(isolation_level="AUTOCOMMIT")
+        return list(await connection.execute(query))
+
+
+async def change(database: AsyncEngine, statement: Executable) -> int:
+    """Run a statement that commits by itself, so that a frozen process holds no lock. Gives its row count."""
+    async with database.connect() as connection:
+        await connection.execution_options(isolation_level="AUTOCOMMIT")
+        return (await connection.execute(statement)).rowcount
 
 
 async def _connect_to_postgres(url: str) -> Any:

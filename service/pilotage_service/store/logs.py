@@ -6,17 +6,15 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 from pilotage.protocol import hostlist
 from pilotage.protocol.nodes import HistoryEntry, HistoryPage
 from pilotage_service.core.rows import EventRow
+from pilotage_service.store.database import change, fetch
 from pilotage_service.store.tables import events, history
 
 _SCAN_ROWS = 1000
 
 
 async def read_events(database: AsyncEngine, first: int, last: int) -> list[EventRow]:
-    async with database.connect() as connection:
-        found = await connection.execute(
-            select(events).where(events.c.seq.between(first, last)).order_by("seq")
-        )
-        return [EventRow(*row) for row in found]
+    query = select(events).where(events.c.seq.between(first, last)).order_by("seq")
+    return [EventRow(*row) for row in await fetch(database, query)]
 
 
 async def read_history(
@@ -29,21 +27,18 @@ async def read_history(
     wanted = set(hosts or ())
     entries: list[HistoryEntry] = []
     while len(entries) <= limit:
-        async with database.connect() as connection:
-            rows = (await connection.execute(query.where(history.c.id < (before or 2**62)))).mappings().all()
+        rows = await fetch(database, query.where(history.c.id < (before or 2**62)))
         if not rows:
             return {"history": entries, "next": None}
-        before = rows[-1]["id"]
+        before = rows[-1].id
         entries += (
-            HistoryEntry(**row)  # type: ignore[typeddict-item]
+            row._asdict()
             for row in rows
-            if not wanted or not wanted.isdisjoint(hostlist.expand(row["hosts"], most=2**32))
+            if not wanted or not wanted.isdisjoint(hostlist.expand(row.hosts, most=2**32))
         )
     return {"history": entries[:limit], "next": entries[limit - 1]["id"]}
 
 
 async def trim(database: AsyncEngine, first_seq: int, first_history_id: int) -> None:
-    async with database.connect() as connection:
-        await connection.execution_options(isolation_level="AUTOCOMMIT")
-        await connection.execute(delete(events).where(events.c.seq < first_seq))
-        await connection.execute(delete(history).where(history.c.id < first_history_id))
+    await change(database, delete(events).where(events.c.seq < first_seq))
+    await change(database, delete(history).where(history.c.id < first_history_id))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 from sqlalchemy.types import TypeEngine
 
 metadata = MetaData()
@@ -85,6 +85,106 @@ history = Table(
     _required("hosts", Text),  # a hostlist
     _required("reason", Text),
     _required("detail", Text),
+)
+
+agents = Table(
+    "agents",
+    metadata,
+    _key("id", Text),
+    _required("rank", BigInteger),
+    _required("owner", Text),
+    _required("cores", Text),
+    _required("gpus", Text),
+    _required("memory", BigInteger),
+    _required("attributes", Text),  # JSON
+    _required("online", Boolean),
+    _required("empty", Boolean),
+)
+
+workloads = Table(
+    "workloads",
+    metadata,
+    _key("id", BigInteger),
+    _required("name", Text),
+    _required("owner", Text),
+    _required("scheduler", Text),
+    _required("state", Text),
+    _required("open", Boolean),
+    _required("size", Integer),
+    _required("counts", Text),  # JSON: {state: units}
+    _required("canceling", Text),  # an idset of unit numbers
+    _required("options", Text),  # JSON
+    _required("submitted", Double),
+    Column("ended", Double),
+    Index("workloads_by_state", "state", "id"),
+)
+
+descriptions = Table(
+    "descriptions",
+    metadata,
+    _key("workload", BigInteger),
+    _key("first", Integer),
+    _required("submission", Integer),
+    _required("units", Text),  # JSON
+)
+
+units = Table(
+    "units",
+    metadata,
+    _key("workload", BigInteger),
+    _key("number", Integer),
+    _required("name", Text),
+    _required("state", Text),
+    _required("attempts", Integer),
+    _required("failures", Integer),
+    _required("losses", Integer),
+    Column("reason", Text),
+    Column("agent", Text),
+    Column("host", Text),
+    Column("exit_code", Integer),
+    Column("signal", Integer),
+    Column("started", Double),
+    Column("ended", Double),
+    Column("overflow", Text),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    _key("workload", BigInteger),
+    _key("unit", Integer),
+    _key("attempt", Integer),
+    _required("outcome", Text),
+    Column("reason", Text),
+    Column("exit_code", Integer),
+    Column("signal", Integer),
+    _required("host", Text),
+    Column("started", Double),
+    _required("ended", Double),
+    Column("stdout", LargeBinary),
+    Column("stderr", LargeBinary),
+    Column("stdout_blob", Text),
+    Column("stderr_blob", Text),
+)
+
+blob_uses = Table(
+    "blob_uses",
+    metadata,
+    _key("workload", BigInteger),
+    _key("hash", Text),
+    Index("blob_uses_by_hash", "hash"),
+)
+
+idempotency = Table(
+    "idempotency",
+    metadata,
+    _key("owner", Text),
+    _key("key", Text),
+    _required("digest", Text),
+    _required("workload", BigInteger),
+    _required("first", Integer),
+    _required("units", Integer),
+    _required("time", Double),
 )
 
 # Outside the migrations, since only its holder may run them. Its columns can therefore never change.

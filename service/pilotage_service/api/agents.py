@@ -1,0 +1,99 @@
+"""The agents' channel, and the calls that agents make beside it."""
+
+import asyncio
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import BaseModel, Field
+from pydantic_core import to_json
+from starlette.routing import WebSocketRoute
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from pilotage.protocol.channel import CHANNEL_PATH, Refusal
+from pilotage.protocol.limits import MAX_BLOB_BYTES
+from pilotage.protocol.problems import PilotageError, Unauthorized
+from pilotage_service.api.auth import Admits, AsAgent, Call
+from pilotage_service.api.routing import new_router, problem_response
+from pilotage_service.core import agents, files
+from pilotage_service.engine.channel import AgentChannel
+
+router = new_router("agents")
+
+Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+_HELLO_SECONDS = 30
+
+
+class BlobQuery(BaseModel):
+    workload: int = Field(description="The workload that the file is for.")
+
+
+@router.put("/blobs/{hash}", status_code=201)
+async def put_blob(call: AsAgent, hash: Hash, query: Annotated[BlobQuery, Query()]) -> dict[str, int]:
+    """Store the body under its SHA-256."""
+    leader = call.leader
+    leader.apply(files.check_runs, call.token, query.workload)
+    async with leader.blobs.receive(hash, call.body(MAX_BLOB_BYTES)) as arrival:
+        async with leader.lock("blobs"):
+            await leader.call(files.use_blob, call.token, query.workload, hash)
+        await leader.blobs.keep(arrival)
+    return {"size": arrival.size}
+
+
+@router.post("/agents/{id}/goodbye")
+async def say_goodbye(call: AsAgent, id: str) -> dict[str, str]:
+    """Say that an agent is dead and all its processes are gone, so that its units need not wait."""
+    await call.leader.call(agents.say_goodbye, call.token, id)
+    return {"id": id}
+
+
+async def _connect(socket: WebSocket) -> None:
+    try:
+        call = Admits("agent").admit(socket.scope, socket.receive)
+    except PilotageError as error:
+        await socket.send_denial_response(problem_response(error))
+        return
+    with suppress(WebSocketDisconnect, TimeoutError):
+        await socket.accept()
+        try:
+            await _converse(call, socket)
+        except PilotageError as error:
+            refusal: Refusal = {"refused": str(error), "retry": error.status == 503}
+            await socket.send_bytes(to_json(refusal))
+        await socket.close()
+
+
+async def _converse(call: Call, socket: WebSocket) -> None:
+    channel = AgentChannel(call.leader, call.token, await asyncio.wait_for(_frame(socket), _HELLO_SECONDS))
+
+    async def listen() -> None:
+        try:
+            while True:
+                message = await _frame(socket)
+                if call.is_revoked:
+                    raise Unauthorized("the token was revoked")
+                channel.receive(message)
+        finally:
+            channel.outbox.put_nowait(None)
+
+    listening = asyncio.create_task(listen())
+    try:
+        await call.leader.committed()
+        await socket.send_bytes(channel.welcome)
+        while orders := await channel.outbox.get():
+            await socket.send_bytes(orders)
+    finally:
+        channel.close()
+        if not listening.cancel():
+            listening.result()
+
+
+async def _frame(socket: WebSocket) -> bytes:
+    message = await socket.receive()
+    if message["type"] == "websocket.disconnect":
+        raise WebSocketDisconnect
+    return message.get("bytes") or (message.get("text") or "").encode()
+
+
+router.routes.append(WebSocketRoute(CHANNEL_PATH, _connect))

@@ -1,0 +1,125 @@
+"""Agents come, go quiet, come back and leave."""
+
+from pilotage.protocol import hostlist
+from pilotage.protocol.channel import Hello, Welcome
+from pilotage.protocol.idset import IdSet
+from pilotage.protocol.limits import MAX_DEVICES
+from pilotage.protocol.problems import Conflict, Forbidden, Invalid, Unavailable
+from pilotage.protocol.resources import check_name
+from pilotage.protocol.text import quoted
+from pilotage_service.core import attempts
+from pilotage_service.core.acquire import Reshaping, announce
+from pilotage_service.core.lifecycle import settle_unit
+from pilotage_service.core.rows import TokenRow
+from pilotage_service.core.seating import declared_nodes, hang_up, seat, unseat
+from pilotage_service.core.state import State
+from pilotage_service.core.work import Agent, Offer
+
+OFFLINE_AFTER = 30.0
+_LONGEST_HEARTBEAT = 5.0
+
+
+def greet(state: State, caller: TokenRow, hello: Hello, lost_after: float) -> tuple[Agent, Welcome]:
+    """Seats the agent, gives it a new channel, and squares what it holds with what it was given."""
+    agent, shape = owned(state, caller, hello["agent"]), Reshaping()
+    if agent:
+        hang_up(state, agent)
+        touched = IdSet([agent.rank])
+    else:
+        agent = Agent(hello["agent"], caller.name, hello["host"], _offer(hello), state.now)
+        _make_room(state, agent.host)
+        touched = seat(state, agent, shape)
+    state.last_channel += 1
+    agent.channel, agent.recall, agent.queue = state.last_channel, 0, 0
+    agent.online, agent.last_heard = True, state.now
+    state.out.agents[agent.id] = agent.row()
+
+    held = set(hello["attempts"])
+    for unit in list(agent.units):
+        if unit.key in held:
+            held.remove(unit.key)
+            settle_unit(state, unit)  # repeats a cancel that it may have missed
+        elif unit.state == "placed":
+            attempts.give_back(state, unit)
+        else:
+            attempts.lose(state, unit, f"the agent on {agent.host} no longer knew of it")
+    announce(state, touched, shape)
+    heartbeat = min(_LONGEST_HEARTBEAT, lost_after / 4)
+    cores, gpus = str(agent.cores), str(agent.gpus)
+    return agent, {
+        "rank": agent.rank,
+        "cores": cores,
+        "gpus": gpus,
+        "heartbeat": heartbeat,
+        "forget": list(held),
+    }
+
+
+def owned(state: State, caller: TokenRow, id: str) -> Agent | None:
+    agent = state.agents.get(id)
+    if agent and agent.owner != caller.name and caller.role != "admin":
+        raise Forbidden(f"the agent {quoted(id)} belongs to another token")
+    return agent
+
+
+def disconnect(state: State, agent: Agent, channel: int) -> None:
+    """Its node stays up, and its units stay with it, but it gets no more until it is back."""
+    if agent.channel == channel:
+        hang_up(state, agent)
+
+
+def say_goodbye(state: State, caller: TokenRow, id: str) -> None:
+    """For an agent that died, from the process that cleaned up after it."""
+    if agent := owned(state, caller, id):
+        dismiss(state, agent, f"the agent on {agent.host} died")
+
+
+def dismiss(state: State, agent: Agent, why: str) -> None:
+    for unit in list(agent.units):
+        attempts.lose(state, unit, why)
+    hang_up(state, agent)
+    shape = Reshaping()
+    announce(state, unseat(state, agent, shape), shape)
+
+
+def notice_silence(state: State, lost_after: float, *, paused: bool) -> None:
+    """If the service itself was `paused`, every agent looks late, so each gets a fresh grace period."""
+    silent = IdSet()
+    for agent in list(state.agents.values()):
+        if paused:
+            agent.last_heard = state.now
+        elif state.now - agent.last_heard >= lost_after:
+            dismiss(state, agent, f"the agent on {agent.host} was silent for {lost_after:g} s")
+        elif agent.online and state.now - agent.last_heard >= OFFLINE_AFTER:
+            agent.online = False
+            hang_up(state, agent)
+            state.out.agents[agent.id] = agent.row()
+            silent.add(agent.rank)
+    if silent:
+        announce(state, silent)
+
+
+def _make_room(state: State, host: str) -> None:
+    claimants = [node.agent for node in declared_nodes(state, host)]
+    if not claimants or not all(claimants):
+        return
+    for agent in filter(None, claimants):
+        if not agent.online:
+            dismiss(state, agent, f"a new agent took the place of the silent one on {host}")
+            return
+    if all(agent and agent.channel for agent in claimants):
+        raise Conflict(f"{host} already has a live agent")
+    raise Unavailable(f"{host} has an agent that was heard from in the last {OFFLINE_AFTER:g} s")
+
+
+def _offer(hello: Hello) -> Offer:
+    try:
+        check_name("agent id", hello["agent"])
+        if hostlist.expand(hello["host"], most=1) != [hello["host"]]:
+            raise ValueError(f"{quoted(hello['host'])} is not a host name")
+        cores, gpus = (IdSet.parse(ids, most=MAX_DEVICES) for ids in (hello["cores"], hello["gpus"]))
+        if not cores or not 0 <= hello["memory"] <= 2**40:
+            raise ValueError("an agent needs at least one core, and its memory in MiB")
+    except ValueError as error:
+        raise Invalid(str(error)) from None
+    return Offer(cores, gpus, hello["memory"], hello["attributes"])

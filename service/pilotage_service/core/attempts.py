@@ -1,0 +1,104 @@
+"""How an attempt ends, and what that means for its unit."""
+
+import signal as signals
+from binascii import a2b_base64
+
+from pilotage.protocol.channel import Output, Result
+from pilotage_service.core import quarantine
+from pilotage_service.core.lifecycle import CANCELED, move, settle_unit, take_back
+from pilotage_service.core.rows import AttemptRow
+from pilotage_service.core.state import State
+from pilotage_service.core.work import Unit
+
+MOST_LOSSES = 5
+AVOID_SECONDS = 10.0  # how long a retry holds out for another node
+
+_SIGNAL_NAMES = {number.value: f" ({number.name})" for number in signals.Signals}
+_NO_OUTPUT: Output = {}
+
+
+def give_back(state: State, unit: Unit) -> None:
+    """The unit was never started, so this was no attempt."""
+    take_back(state, unit)
+    unit.attempts -= 1
+    unit.host = None
+    settle_unit(state, unit)
+
+
+def lose(state: State, unit: Unit, why: str) -> None:
+    started = unit.started or state.now
+    end(
+        state,
+        unit,
+        {"key": unit.key, "outcome": "lost", "started": started, "ended": state.now, "reason": why},
+    )
+
+
+def end(state: State, unit: Unit, result: Result) -> None:
+    agent, outcome = unit.agent, result["outcome"]
+    assert agent
+    reason = None if outcome == "done" else _reason(result)
+    _record(state, unit, result, reason)
+    take_back(state, unit)
+    if outcome == "done":
+        move(state, unit, "done")
+        quarantine.note_success(state, unit, agent)
+    elif outcome == "canceled" or unit.number in unit.workload.canceling:
+        move(state, unit, "canceled", CANCELED)
+    elif outcome == "lost":
+        unit.losses += 1
+        if not unit.entry.needs.rerun:
+            move(state, unit, "failed", f"lost, and rerun is false: {reason}")
+        elif unit.losses > MOST_LOSSES:
+            move(state, unit, "failed", f"lost {unit.losses} times: {reason}")
+        else:
+            settle_unit(state, unit)
+    else:
+        unit.failures += 1
+        if unit.failures > unit.entry.retries:
+            move(state, unit, "failed", reason)
+        else:
+            unit.avoid = agent.rank
+            state.queues.avoiding.append((state.now + AVOID_SECONDS, unit))
+            settle_unit(state, unit)
+        quarantine.note_failure(state, unit, agent, reason or "")
+
+
+def stop_avoiding(state: State) -> None:
+    avoiding = state.queues.avoiding
+    while avoiding and avoiding[0][0] <= state.now:
+        unit = avoiding.popleft()[1]
+        if unit.state == "ready" and unit.avoid is not None:
+            state.queues.remove(unit)
+            unit.avoid = None
+            state.queues.add(unit)
+
+
+def _reason(result: Result) -> str:
+    if "reason" in result:
+        return result["reason"]
+    if "signal" in result:
+        return f"killed by signal {result['signal']}{_SIGNAL_NAMES.get(result['signal'], '')}"
+    return f"exit code {result['exit_code']}" if "exit_code" in result else result["outcome"]
+
+
+def _record(state: State, unit: Unit, result: Result, reason: str | None) -> None:
+    unit.exit_code, unit.signal = result.get("exit_code"), result.get("signal")
+    unit.started, unit.ended = result["started"], result["ended"]
+    stdout, stderr = result.get("stdout", _NO_OUTPUT), result.get("stderr", _NO_OUTPUT)
+    if "overflow" in stdout or "overflow" in stderr:
+        unit.overflow = ", ".join(output["overflow"] for output in (stdout, stderr) if "overflow" in output)
+    state.out.attempts[unit.key] = AttemptRow(
+        *unit.key,
+        result["outcome"],
+        reason,
+        unit.exit_code,
+        unit.signal,
+        unit.host or "",
+        unit.started,
+        unit.ended,
+        a2b_base64(stdout["data"]) if "data" in stdout else None,
+        a2b_base64(stderr["data"]) if "data" in stderr else None,
+        stdout.get("blob"),
+        stderr.get("blob"),
+    )

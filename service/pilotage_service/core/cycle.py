@@ -1,0 +1,61 @@
+"""What happens with no request behind it: before each commit, and as time passes."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from pilotage.protocol.channel import Orders
+from pilotage.protocol.queue import Placement, QueueDelta
+from pilotage_service.core import agents, attempts, queue
+from pilotage_service.core.lifecycle import SLICE, settle
+from pilotage_service.core.placement import place
+from pilotage_service.core.rows import Rows
+from pilotage_service.core.state import State
+
+HOSTED = "builtin"
+KEEP_FINISHED_SECONDS = 30.0
+_PAUSE_SECONDS = 3.0  # a longer gap between ticks means that the service was not running
+
+Propose = Callable[[QueueDelta | None, float], Iterable[Placement]]
+
+
+class Batch(NamedTuple):
+    """Rows to commit, and what may be sent once they are."""
+
+    rows: Rows
+    orders: dict[int, Orders]
+    hung_up: list[int]
+    deltas: dict[str, QueueDelta]
+
+
+def close_batch(state: State, hosted: Propose | None = None) -> Batch:
+    """The hosted scheduler answers within the batch, so a result and the next placement share a commit."""
+    budget = SLICE
+    for workload in list(state.changed):
+        if workload.unsettled:
+            budget -= settle(state, workload, budget)
+    deltas = queue.take_deltas(state)
+    if hosted and deltas:
+        place(state, hosted(deltas[HOSTED], state.now))
+
+    out = state.out
+    for workload in state.changed:
+        out.workloads[workload.id] = workload.row()
+        if workload.dirty:
+            id, units = workload.id, workload.units
+            out.units.update({(id, number): units[number].row() for number in workload.dirty})
+            workload.dirty.clear()
+    batch = Batch(out, state.orders, state.hung_up, deltas)
+    state.changed = {workload: None for workload in state.changed if workload.unsettled}
+    state.out, state.orders, state.hung_up = Rows(), {}, []
+    return batch
+
+
+def tick(state: State, lost_after: float, hosted: Propose | None = None) -> None:
+    gap, state.last_tick = state.now - state.last_tick, state.now
+    agents.notice_silence(state, lost_after, paused=abs(gap) > min(_PAUSE_SECONDS, max(lost_after / 2, 1)))
+    attempts.stop_avoiding(state)
+    if hosted and not state.queues.has_changes:
+        place(state, hosted(None, state.now))
+    for workload in list(state.workloads.values()):
+        if workload.state != "active" and state.now - workload.last_used > KEEP_FINISHED_SECONDS:
+            del state.workloads[workload.id]

@@ -1,0 +1,241 @@
+"""Checks one submission's units and builds them, apart from the workload until they are attached."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from pydantic_core import to_json
+
+from pilotage.protocol.idset import IdSet
+from pilotage.protocol.limits import MAX_UNIT_BYTES, MAX_UNITS
+from pilotage.protocol.problems import Invalid
+from pilotage.protocol.text import clipped, quoted
+from pilotage.protocol.units import INDEX, UnitState
+from pilotage.protocol.validation import nearest
+from pilotage.protocol.workload import UnitSpec
+from pilotage_service.core import dependencies
+from pilotage_service.core.lifecycle import SLICE
+from pilotage_service.core.work import Entry, Label, Needs, Unit, Workload
+
+_DEPENDENCIES = frozenset({"after", "after_any", "after_each"})
+_PAIRED = f".{INDEX}"
+
+_shared_needs = lru_cache(4096)(Needs)
+
+
+class Draft:
+    def __init__(self, workload: Workload, specs: list[UnitSpec]) -> None:
+        self.workload = workload
+        self.specs = specs
+        self.first = len(workload.units)
+        self.entries: list[Entry] = []
+        self.units: list[Unit] = []
+        self._named: dict[str, Unit] = {}
+        self._arrays: dict[str, Entry] = {}
+        self._stages: dict[str, list[Entry]] = {}
+        self._dependent: list[tuple[Entry, _Awaits]] = []
+
+    def build(self) -> Iterator[None]:
+        """Works in slices, and raises `Invalid` before anything has changed."""
+        for spec in self.specs:
+            entry = self._add_entry(spec)
+            state: UnitState = "ready"
+            if not _DEPENDENCIES.isdisjoint(spec) and any(awaits := _awaits(spec)):
+                self._dependent.append((entry, awaits))
+                state = "waiting"
+            for index in entry.indices or (None,):
+                name = entry.name if index is None else f"{entry.name}.{index}"
+                self._check_unused(name)
+                self._named[name] = unit = Unit(
+                    self.workload, entry, self.first + len(self.units), name, index, state
+                )
+                self.units.append(unit)
+                if len(self.units) % SLICE == 0:
+                    yield
+        for stage, members in self._stages.items():
+            if self._unit(stage) or self._array(stage):
+                raise Invalid(
+                    f"unit {quoted(members[0].name)}: the stage {quoted(stage)} is also a unit's name"
+                )
+        yield from self._check_dependencies()
+
+    def attach(self) -> None:
+        workload = self.workload
+        workload.units += self.units
+        workload.entries += self.entries
+        if workload.named:
+            workload.named |= self._named
+        else:
+            workload.named = self._named
+        workload.arrays |= self._arrays
+        waiting = IdSet()
+        for entry, _ in self._dependent:
+            waiting.add_range(entry.first, entry.span.stop)
+        added = IdSet(range(self.first, len(workload.units)))
+        workload.by_state["waiting"] |= waiting
+        workload.by_state["ready"] |= added - waiting
+
+        for name, array in self._arrays.items():
+            self._label(name, [array])
+        for name, members in self._stages.items():
+            self._label(name, members)
+        for entry, awaits in self._dependent:
+            self._link(entry, awaits)
+        if workload.is_halted:
+            workload.unsettled |= added
+
+    def _add_entry(self, spec: UnitSpec) -> Entry:
+        name = spec.get("name") or str(len(self.workload.entries) + len(self.entries))
+        if name in (".", "..") or INDEX in name or INDEX in spec.get("stage", ""):
+            raise Invalid(f"unit {quoted(name)}: a name or a stage cannot be '.' or '..', or hold {INDEX}")
+        if not spec["command"][0]:
+            raise Invalid(f"unit {quoted(name)}: the command names no program")
+        indices = _indices(name, spec["array"]) if "array" in spec else None
+        first, size = self.first + len(self.units), len(indices) if indices else 1
+        if first + size > MAX_UNITS:
+            raise Invalid(f"unit {quoted(name)}: a workload may have at most {MAX_UNITS:,} units")
+        described: Any = spec
+        if not _DEPENDENCIES.isdisjoint(spec):
+            described = {key: value for key, value in spec.items() if key not in _DEPENDENCIES}
+        if len(json := to_json(described)) > MAX_UNIT_BYTES:
+            raise Invalid(f"unit {quoted(name)}: its description is larger than {MAX_UNIT_BYTES:,} bytes")
+        needs = _shared_needs(
+            spec.get("cores", 1),
+            spec.get("gpus", 0),
+            spec.get("memory", 0),
+            spec.get("priority", 0),
+            spec.get("runtime"),
+            spec.get("rerun", True),
+        )
+        entry = Entry(name, first, size, indices, json.decode(), needs, spec.get("retries", 0))
+        self.entries.append(entry)
+        if indices:
+            self._check_unused(name)
+            self._arrays[name] = entry
+        if "stage" in spec:
+            self._stages.setdefault(spec["stage"], []).append(entry)
+        return entry
+
+    def _check_unused(self, name: str) -> None:
+        if (
+            name in self._named
+            or name in self._arrays
+            or name in self.workload.named
+            or name in self.workload.labels
+        ):
+            raise Invalid(f"unit {quoted(name)}: duplicate name")
+
+    def _unit(self, name: str) -> Unit | None:
+        return self._named.get(name) or self.workload.named.get(name)
+
+    def _array(self, name: str) -> Entry | None:
+        return self._arrays.get(name) or self.workload.arrays.get(name)
+
+    def _check_dependencies(self) -> Iterator[None]:
+        """Old units cannot wait for new ones, so only the new entries and their stages can form a cycle."""
+        edges: dict[Entry | str, list[Entry | str]] = {
+            name: list(members) for name, members in self._stages.items()
+        }
+        for count, (entry, (after, after_any, after_each)) in enumerate(self._dependent):
+            edges[entry] = [self._find(entry, name) for name in after + after_any]
+            edges[entry] += (self._find_pair(entry, name) for name in after_each)
+            if count % SLICE == SLICE - 1:
+                yield
+        if cycle := _find_cycle(edges):
+            names = [step if isinstance(step, str) else step.name for step in cycle]
+            shown = names if len(names) <= 12 else [*names[:6], "...", *names[-5:]]
+            raise Invalid(f"unit {quoted(names[0])}: a cycle of dependencies: {' -> '.join(shown)}")
+
+    def _find(self, entry: Entry, name: str) -> Entry | str:
+        if unit := self._unit(name):
+            return unit.entry
+        if array := self._array(name):
+            return array
+        if name in self._stages or name in self.workload.labels:
+            return name
+        known = [*self._stages, *(other.name for other in self.entries[:2000])]
+        raise Invalid(
+            f"unit {quoted(entry.name)}: it waits for the unknown name {quoted(name)}{nearest(name, known)}"
+        )
+
+    def _find_pair(self, entry: Entry, name: str) -> Entry:
+        self._find(entry, name)
+        array = self._array(name)
+        if not (entry.indices and array and array.indices):
+            plain = name if entry.indices else entry.name
+            raise Invalid(
+                f"unit {quoted(entry.name)}: after_each pairs arrays, and {quoted(plain)} is not one"
+            )
+        if missing := entry.indices - array.indices:
+            raise Invalid(f"unit {quoted(entry.name)}: {quoted(name)} has no index {clipped(str(missing))}")
+        return array
+
+    def _label(self, name: str, entries: list[Entry]) -> None:
+        """Units that already wait for a stage do not wait for what later submissions add to it."""
+        workload = self.workload
+        parts = workload.labels.setdefault(name, [])
+        if not parts or parts[-1] in workload.followers or parts[-1] in workload.any_followers:
+            parts.append(Label(name, IdSet()))
+        label = parts[-1]
+        for entry in entries:
+            label.members.add_range(entry.first, entry.span.stop)
+            label.unended += entry.size
+            entry.labels += (label,)
+
+    def _link(self, entry: Entry, awaits: "_Awaits") -> None:
+        workload = self.workload
+
+        def resolve(names: list[str], followers: dict[Unit | Label, list[Entry]]) -> tuple[Unit | Label, ...]:
+            found: list[Unit | Label] = []
+            for name in dict.fromkeys(names):
+                found += workload.labels.get(name) or [workload.named[name]]
+            for awaited in found:
+                followers.setdefault(awaited, []).append(entry)
+            return tuple(found)
+
+        entry.after = resolve(awaits[0], workload.followers)
+        entry.after_any = resolve(awaits[1], workload.any_followers)
+        entry.after_each = tuple(workload.arrays[name] for name in dict.fromkeys(awaits[2]))
+        for array in entry.after_each:
+            workload.each_followers.setdefault(array, []).append(entry)
+        dependencies.count_entry(workload, entry)
+        if entry.spoiled_by or (workload.ended and not entry.unmet):
+            workload.unsettled.add_range(entry.first, entry.span.stop)
+
+
+_Awaits = tuple[list[str], list[str], list[str]]  # after, after_any, after_each
+
+
+def _awaits(spec: UnitSpec) -> _Awaits:
+    """`NAME.{{index}}` in `after` is another way to say `after_each`."""
+    after, after_each = spec.get("after", []), spec.get("after_each", [])
+    if "array" in spec:
+        after_each = after_each + [name.removesuffix(_PAIRED) for name in after if name.endswith(_PAIRED)]
+        after = [name for name in after if not name.endswith(_PAIRED)]
+    return after, spec.get("after_any", []), after_each
+
+
+def _indices(name: str, array: str) -> IdSet:
+    try:
+        indices = IdSet.parse_typed(array, most=MAX_UNITS)
+    except ValueError as error:
+        raise Invalid(f"unit {quoted(name)}: array: {error}") from None
+    if not indices:
+        raise Invalid(f"unit {quoted(name)}: the array {quoted(array)} is empty")
+    return indices
+
+
+def _find_cycle(edges: dict[Entry | str, list[Entry | str]]) -> list[Entry | str] | None:
+    """A depth-first search that uses up `edges`. `graphlib` would take several times the time and memory."""
+    for start in list(edges):
+        path = {start: None}
+        while path:
+            here = next(reversed(path))
+            if not edges.get(here):
+                path.popitem()
+            elif (step := edges[here].pop()) in path:
+                steps = list(path)
+                return [*steps[steps.index(step) :], step]
+            elif edges.get(step):
+                path[step] = None
+    return None

@@ -1,0 +1,100 @@
+"""Schedulers propose; this decides."""
+
+from collections.abc import Iterable
+
+from pilotage.protocol.idset import IdSet
+from pilotage.protocol.queue import Placement, Verdict, Verdicts
+from pilotage.protocol.text import quoted
+from pilotage_service.core import dependencies
+from pilotage_service.core.lifecycle import move
+from pilotage_service.core.state import State
+from pilotage_service.core.work import Agent, Unit
+
+_ACCEPTED: Verdict = {"accepted": True, "reason": None}
+
+
+class _Refused(Exception):
+    pass
+
+
+def place(state: State, placements: Iterable[Placement]) -> Verdicts:
+    verdicts = []
+    for placement in placements:
+        try:
+            _place(state, placement)
+            verdicts.append(_ACCEPTED)
+        except _Refused as refusal:
+            verdicts.append({"accepted": False, "reason": str(refusal)})
+    return {"seq": state.queues.seq + state.queues.has_changes, "placements": verdicts}
+
+
+def _place(state: State, placement: Placement) -> None:
+    # Whatever the verdict, the scheduler is told again of the node and the unit, so that its view heals.
+    ranks = _ranks(placement["ranks"])
+    agents = [node.agent for rank in ranks if (node := state.cluster.nodes.get(rank)) and node.agent]
+    for agent in agents:
+        state.queues.changed_room[agent] = None
+    unit = _unit(state, placement)
+    if unit.state != "ready" or placement["attempt"] != unit.attempts + 1:
+        if placement["attempt"] == unit.attempts and agents and _is_repeat(unit, agents[0]):
+            return
+        raise _Refused(f"unit {quoted(unit.name)} is {unit.state}, and has had {unit.attempts} attempts")
+    try:
+        _check(state, unit, ranks, agents, queue=placement.get("queue", False))
+    except _Refused:
+        state.queues.add(unit)
+        raise
+    _assign(state, unit, agents[0])
+
+
+def _ranks(ranks: str | list[int]) -> list[int]:
+    try:
+        return list(IdSet.parse_typed(ranks, most=2**16)) if isinstance(ranks, str) else ranks
+    except ValueError as error:
+        raise _Refused(f"ranks: {error}") from None
+
+
+def _unit(state: State, placement: Placement) -> Unit:
+    workload, name = state.workloads.get(placement["workload"]), placement["unit"]
+    if workload is None:
+        raise _Refused(f"workload {placement['workload']} is not active")
+    if isinstance(name, int) and 0 <= name < len(workload.units):
+        return workload.units[name]
+    if isinstance(name, str) and name in workload.named:
+        return workload.named[name]
+    raise _Refused(f"workload {workload.id} has no unit {quoted(name)}")
+
+
+def _is_repeat(unit: Unit, agent: Agent) -> bool:
+    return unit.agent is agent if unit.agent else unit.host == agent.host
+
+
+def _check(state: State, unit: Unit, ranks: list[int], agents: list[Agent], *, queue: bool) -> None:
+    workload, needs = unit.workload, unit.entry.needs
+    if unit.number in workload.canceling or workload.is_halted:
+        raise _Refused(f"unit {quoted(unit.name)} is being canceled")
+    if not dependencies.is_free_to_start(unit):
+        raise _Refused(f"unit {quoted(unit.name)} waits again, for a unit that is being retried")
+    if len(ranks) != 1:
+        raise _Refused(f"unit {quoted(unit.name)} needs one rank, not {len(ranks)}")
+    if not agents or not agents[0].channel:
+        raise _Refused(f"rank {ranks[0]} has no connected agent")
+    for agent in agents:
+        if agent.rank not in state.announced.up:
+            raise _Refused(f"rank {agent.rank} is down")
+        if not agent.is_big_enough(needs):
+            raise _Refused(f"rank {agent.rank} is too small for unit {quoted(unit.name)}")
+        if not agent.has_room(needs, queue=queue):
+            raise _Refused(f"rank {agent.rank} has no room for unit {quoted(unit.name)}")
+
+
+def _assign(state: State, unit: Unit, agent: Agent) -> None:
+    move(state, unit, "placed")
+    agent.add(unit)
+    unit.attempts += 1
+    unit.host = agent.host
+    unit.avoid = unit.exit_code = unit.signal = unit.started = unit.ended = unit.overflow = None
+    if runtime := unit.entry.needs.runtime:
+        agent.busy_until = max(agent.busy_until, state.now + runtime)
+    run = state.orders_for(agent).setdefault("run", [])
+    run.append({"key": unit.key, "name": unit.name, "index": unit.index, "spec": unit.entry.spec})

@@ -1,0 +1,98 @@
+"""The messages of the schedulers' queue streams. They share one `seq`, which starts afresh each term."""
+
+from collections.abc import Iterable
+
+from pilotage.protocol.idset import IdSet
+from pilotage.protocol.queue import Free, NodeAd, QueueDelta, QueueSnapshot, ReadyGroup
+from pilotage_service.core.ready import Group
+from pilotage_service.core.state import State
+from pilotage_service.core.work import Agent
+
+
+def cursor(state: State) -> str:
+    return f"{state.queues.seq}-{state.term}"
+
+
+def snapshot(state: State, scheduler: str) -> QueueSnapshot:
+    groups = (group for group in state.queues.groups.values() if group.key[0].scheduler == scheduler)
+    return {
+        "type": "snapshot",
+        "seq": state.queues.seq,
+        "cursor": cursor(state),
+        "follows": state.announced.seq,
+        "nodes": [_ad(state, agent) for agent in state.agents.values()],
+        "free": [_free(agent) for agent in state.agents.values()],
+        "ready": [_ready(group, group.units) for group in groups],
+    }
+
+
+def take_deltas(state: State) -> dict[str, QueueDelta]:
+    """What has changed, for each scheduler that reads its queue."""
+    queues = state.queues
+    if not queues.has_changes:
+        return {}
+    queues.seq += 1
+    shared: QueueDelta = {
+        "type": "delta",
+        "seq": queues.seq,
+        "cursor": cursor(state),
+        "follows": state.announced.seq,
+    }
+    if queues.shrunk:
+        shared["shrink"] = str(queues.shrunk)
+    if ads := [_ad(state, agent) for agent in _present(state, queues.changed_ads)]:
+        shared["nodes"] = ads
+    if free := [_free(agent) for agent in _present(state, queues.changed_ads | queues.changed_room)]:
+        shared["free"] = free
+
+    deltas = {name: shared.copy() for name in queues.readers}
+    for group in queues.changed_groups:
+        if delta := deltas.get(group.key[0].scheduler):
+            if taken := group.touched - group.units:
+                delta.setdefault("taken", []).append({"id": group.id, "units": str(taken)})
+            if added := group.touched & group.units:
+                delta.setdefault("ready", []).append(_ready(group, added))
+        group.touched.clear()
+    for changes in (queues.changed_groups, queues.changed_ads, queues.changed_room, queues.shrunk):
+        changes.clear()
+    return deltas
+
+
+def _present(state: State, agents: Iterable[Agent]) -> Iterable[Agent]:
+    return (agent for agent in agents if state.agents.get(agent.id) is agent)
+
+
+def _ad(state: State, agent: Agent) -> NodeAd:
+    return {
+        "rank": agent.rank,
+        "host": agent.host,
+        "up": bool(agent.channel) and agent.rank in state.announced.up,
+        "cores": len(agent.cores),
+        "gpus": len(agent.gpus),
+        "memory": agent.offer.memory,
+        "properties": [name for name, ranks in state.cluster.properties.items() if agent.rank in ranks],
+        "attributes": agent.offer.attributes,
+    }
+
+
+def _free(agent: Agent) -> Free:
+    return {
+        "rank": agent.rank,
+        "cores": agent.free_cores,
+        "gpus": agent.free_gpus,
+        "memory": agent.free_memory,
+        "queue": agent.queue,
+        "busy_until": agent.busy_until,
+    }
+
+
+def _ready(group: Group, units: IdSet) -> ReadyGroup:
+    workload, needs, attempts, avoid = group.key
+    return {
+        "id": group.id,
+        "workload": workload.id,
+        "attempt": attempts + 1,
+        "needs": needs._asdict(),  # type: ignore[typeddict-item]
+        "avoid": avoid,
+        "units": str(units),
+    }

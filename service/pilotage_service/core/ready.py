@@ -1,0 +1,63 @@
+"""Ready units in groups of equals, and what schedulers have yet to be told."""
+
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from itertools import count
+
+from pilotage.protocol.idset import IdSet
+from pilotage_service.core.work import Agent, Needs, Unit, Workload
+
+GroupKey = tuple[Workload, Needs, int, int | None]  # and attempts so far, and the rank to avoid
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    id: int
+    key: GroupKey
+    units: IdSet = field(default_factory=IdSet)
+    touched: IdSet = field(default_factory=IdSet)  # added or taken since the last message
+
+
+@dataclass
+class Queues:
+    seq: int = 0
+    groups: dict[GroupKey, Group] = field(default_factory=dict)
+    readers: Counter[str] = field(default_factory=Counter)  # open queue streams, by scheduler
+    avoiding: deque[tuple[float, Unit]] = field(default_factory=deque)  # with the time when that ends
+    changed_groups: dict[Group, None] = field(default_factory=dict)
+    changed_ads: dict[Agent, None] = field(default_factory=dict)
+    changed_room: dict[Agent, None] = field(default_factory=dict)
+    shrunk: IdSet = field(default_factory=IdSet)
+    _ids: "count[int]" = field(default_factory=count)
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.changed_groups or self.changed_room or self.changed_ads or self.shrunk)
+
+    def add(self, unit: Unit) -> None:
+        group = self._changing(_key(unit))
+        group.units.add(unit.number)
+        group.touched.add(unit.number)
+
+    def add_untried(self, workload: Workload, needs: Needs, numbers: IdSet) -> None:
+        group = self._changing((workload, needs, 0, None))
+        group.units |= numbers
+        group.touched |= numbers
+
+    def remove(self, unit: Unit) -> None:
+        group = self._changing(_key(unit))
+        group.units.remove(unit.number)
+        group.touched.add(unit.number)
+        if not group.units:
+            del self.groups[group.key]
+
+    def _changing(self, key: GroupKey) -> Group:
+        group = self.groups.get(key)
+        if group is None:
+            group = self.groups[key] = Group(next(self._ids), key)
+        self.changed_groups[group] = None
+        return group
+
+
+def _key(unit: Unit) -> GroupKey:
+    return unit.workload, unit.entry.needs, unit.attempts, unit.avoid

@@ -1,0 +1,151 @@
+"""Why a unit is not running. Worked out when somebody asks, so that it is never stale."""
+
+from functools import cache
+from itertools import islice
+
+from pilotage.protocol import hostlist
+from pilotage.protocol.idset import IdSet
+from pilotage.protocol.text import clipped, counted, quoted
+from pilotage.protocol.units import Cause, Explanation
+from pilotage_service.core import dependencies
+from pilotage_service.core.listings import reasons_of
+from pilotage_service.core.state import State
+from pilotage_service.core.work import Entry, Label, Needs, Unit, Workload
+
+_SHOWN = 3
+_MOST_CAUSES = 100
+
+Why = tuple[str, list[str]]  # one line, and the details
+
+
+class Reasons:
+    """Good for one moment: it remembers what it has worked out."""
+
+    def __init__(self, state: State, workload: Workload) -> None:
+        self._state = state
+        self._workload = workload
+        self._why_unplaced = cache(self._find_why_unplaced)
+        self._why_waiting: dict[Entry, Why] = {}
+
+    def of(self, unit: Unit) -> str | None:
+        return None if unit.state == "done" else self.in_full(unit)[0] or None
+
+    def in_full(self, unit: Unit) -> Why:
+        agent = unit.agent
+        if unit.number in self._workload.canceling:
+            return "being canceled", []
+        if agent and not agent.channel:
+            return f"the agent on {agent.host} is not connected", []
+        match unit.state:
+            case "waiting":
+                if unit.entry.after_each or unit.entry not in self._why_waiting:
+                    self._why_waiting[unit.entry] = _awaited(unit)
+                return self._why_waiting[unit.entry]
+            case "ready":
+                return self._why_unplaced(unit.entry.needs)
+            case "placed":
+                return f"about to start on {unit.host}", []
+            case "staging_in":
+                return f"its inputs are on their way to {unit.host}", []
+            case "staging_out":
+                return "its outputs are being stored", []
+        return unit.reason or "", []
+
+    def of_standstill(self, numbers: IdSet) -> str | None:
+        """Why none of these is running, if so. What is ready comes first, as the rest waits for it."""
+        workload = self._workload
+        for name in ("running", "staging_out", "staging_in", "placed", "ready", "waiting"):
+            if members := numbers & workload.by_state[name]:
+                unit = workload.units[members.min()]
+                reason = self.of(unit)
+                if name == "waiting" and (
+                    root := self.of_standstill(workload.numbers - workload.by_state[name])
+                ):
+                    reason = f"{reason}; {root}"
+                return reason and f"{unit.name}: {reason}"
+        return None
+
+    def _find_why_unplaced(self, needs: Needs) -> Why:
+        state, cluster = self._state, self._state.cluster
+        asked = _amount(needs.cores, needs.gpus, needs.memory)
+        kinds = [k for k in cluster.hardware if len(k.cores) >= needs.cores and len(k.gpus) >= needs.gpus]
+        fitting = IdSet().union(*(cluster.hardware[kind] for kind in kinds))
+        fitting -= IdSet([agent.rank for agent in state.agents.values() if not agent.is_big_enough(needs)])
+        connected = IdSet([agent.rank for agent in state.agents.values() if agent.channel])
+        if not cluster.nodes:
+            return "no agent is connected", ["start one with: pilotage agent"]
+        if not fitting:
+            cores, gpus = (
+                max(len(kind.ids(device)) for kind in cluster.hardware) for device in ("core", "gpu")
+            )
+            memory = max((agent.offer.memory for agent in state.agents.values()), default=0)
+            most = _amount(cores, gpus, memory if needs.memory else 0)
+            return f"no node is big enough: it needs {asked}", [f"the most that any node has: {most}"]
+        if not (included := fitting - cluster.excluded):
+            return f"the only nodes that fit are excluded: {self._hosts(fitting)}", self._holds(fitting)
+        if not (undrained := included - cluster.held):
+            return f"the only nodes that fit are drained: {self._hosts(included)}", self._holds(included)
+        if not (usable := undrained & connected):
+            if drained := included & connected:
+                return (
+                    f"the only nodes with an agent that fit are drained: {self._hosts(drained)}",
+                    self._holds(drained),
+                )
+            return f"no agent is connected on the nodes that fit: {self._hosts(undrained)}", []
+        if (scheduler := self._workload.scheduler) not in state.queues.readers:
+            return f"its scheduler {quoted(scheduler)} is not connected", []
+        details = [f"nodes that fit and are up: {self._hosts(usable)}"]
+        if any(agent.rank in usable and agent.has_room(needs) for agent in state.agents.values()):
+            return f"waits for the scheduler {quoted(scheduler)} to place it", details
+        return f"waits for {asked} to be free", details
+
+    def _hosts(self, ranks: IdSet) -> str:
+        hosts = hostlist.summarise(self._state.cluster.nodes[rank].host for rank in islice(ranks, 2000))
+        return clipped(hosts + ",..." * (len(ranks) > 2000))
+
+    def _holds(self, ranks: IdSet) -> list[str]:
+        cluster = self._state.cluster
+        return [f"{cluster.nodes[r].host}: {'; '.join(reasons_of(cluster, r))}" for r in islice(ranks, 10)]
+
+
+def explain(state: State, workload: Workload, numbers: IdSet) -> Explanation:
+    reasons = Reasons(state, workload)
+    causes: dict[tuple[str, str], Cause] = {}
+    for name, members in workload.by_state.items():
+        left = members & numbers
+        while left:
+            unit = workload.units[left.min()]
+            alike = IdSet([unit.number])
+            if name in ("waiting", "ready", "done"):  # the rest of its entry is there for the same reason
+                alike = left if name == "done" else left & IdSet(unit.entry.span)
+            reason, details = reasons.in_full(unit)
+            if len(causes) >= _MOST_CAUSES and (name, reason) not in causes:
+                reason, details, alike = "other reasons", [], left
+            fresh: Cause = {"state": name, "reason": reason, "count": 0, "examples": [], "details": details}
+            cause = causes.setdefault((name, reason), fresh)
+            cause["count"] += len(alike)
+            cause["examples"] += (
+                workload.units[n].name for n in islice(alike, _SHOWN - len(cause["examples"]))
+            )
+            left -= alike.copy()
+    return {"causes": list(causes.values())}
+
+
+def _awaited(unit: Unit) -> Why:
+    def describe(awaited: Unit | Label) -> str:
+        if isinstance(awaited, Unit):
+            return f"{awaited.name} is {awaited.state}"
+        counts = unit.workload.counts(awaited.members)
+        return f"{awaited.name} has {', '.join(f'{count:,} {name}' for name, count in counts.items())}"
+
+    awaited = list(islice(dependencies.awaited_by(unit), 10))
+    if not awaited:
+        return "about to become ready", []
+    names = list(dict.fromkeys(other.name for other in awaited))
+    more = " and more" if len(names) > _SHOWN else ""
+    return f"waits for {', '.join(names[:_SHOWN])}{more}", list(map(describe, awaited))
+
+
+def _amount(cores: int, gpus: int, memory: int) -> str:
+    parts = [counted(cores, "core"), gpus and counted(gpus, "GPU"), memory and f"{memory:,} MiB"]
+    return ", ".join(part for part in parts if isinstance(part, str))

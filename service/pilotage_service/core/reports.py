@@ -1,0 +1,87 @@
+"""Takes in what an agent reports. What is not about one of its own current attempts is ignored."""
+
+import math
+import re
+
+from pilotage.protocol.channel import Key, Report, Result
+from pilotage.protocol.idset import IdSet
+from pilotage.protocol.limits import MAX_INLINE_OUTPUT, MAX_REASON_LENGTH
+from pilotage.protocol.problems import Invalid
+from pilotage.protocol.text import CONTROL_CHARACTER, clipped, quoted
+from pilotage.protocol.units import UNIT_STATES
+from pilotage_service.core import attempts
+from pilotage_service.core.agents import dismiss
+from pilotage_service.core.lifecycle import move
+from pilotage_service.core.state import State
+from pilotage_service.core.work import Agent, Unit
+
+LONGEST_QUEUE = 4096
+HASH = re.compile(r"[0-9a-f]{64}")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]*(?<=[^=])={0,2}|")
+
+
+def receive(state: State, agent: Agent, channel: int, report: Report) -> None:
+    if agent.channel != channel:
+        return  # from a connection that has been replaced
+    for result in report.get("results", ()):
+        _clean(result)
+    agent.last_heard = state.now
+    if "queue" in report and agent.queue != (queue := max(0, min(report["queue"], LONGEST_QUEUE))):
+        agent.queue = queue
+        state.queues.changed_room[agent] = None
+    for step in report.get("steps", ()):
+        unit = _own(state, agent, step["key"])
+        if unit and UNIT_STATES.index(step["state"]) > UNIT_STATES.index(unit.state):
+            move(state, unit, step["state"])
+            if step["state"] == "running":
+                unit.started = _time(step["time"])
+    for result in report.get("results", ()):
+        if unit := _own(state, agent, result["key"]):
+            attempts.end(state, unit, result)
+    for key in report.get("returned", ()):
+        if (unit := _own(state, agent, key)) and unit.state in ("placed", "staging_in"):
+            attempts.give_back(state, unit)
+    if agent.recall and report.get("empty") == agent.recall and not agent.empty:
+        agent.empty = True
+        state.out.agents[agent.id] = agent.row()
+    if agent.recall:
+        state.cluster.refresh(IdSet([agent.rank]))
+    state.orders_for(agent)["ack"] = report["number"]
+    if report.get("goodbye"):
+        for unit in [unit for unit in agent.units if unit.state == "placed"]:
+            attempts.give_back(state, unit)
+        dismiss(state, agent, f"the agent on {agent.host} left")
+        state.orders[channel] = {"ack": report["number"]}
+
+
+def _own(state: State, agent: Agent, key: Key) -> Unit | None:
+    workload = state.workloads.get(key[0])
+    if workload is None or not 0 <= key[1] < len(workload.units):
+        return None
+    unit = workload.units[key[1]]
+    return unit if unit.agent is agent and unit.attempts == key[2] else None
+
+
+def _clean(result: Result) -> None:
+    """One value that the store refuses would fail a whole batch."""
+    result["started"], result["ended"] = _time(result["started"]), _time(result["ended"])
+    if not (-(2**31) < result.get("exit_code", 0) < 2**31 and 0 <= result.get("signal", 0) < 256):
+        raise Invalid(f"the exit code or the signal of attempt {result['key']} is out of range")
+    if "reason" in result:
+        result["reason"] = _printable(result["reason"])
+    for output in filter(None, (result.get("stdout"), result.get("stderr"))):
+        data = output.get("data", "")
+        if len(data) > 2 * MAX_INLINE_OUTPUT or len(data) % 4 or not _BASE64.fullmatch(data):
+            raise Invalid(f"the output of attempt {result['key']} is too long, or not base64")
+        if "blob" in output and not HASH.fullmatch(output["blob"]):
+            raise Invalid(f"{quoted(output['blob'])} is not a SHA-256")
+        if "overflow" in output:
+            output["overflow"] = _printable(output["overflow"])
+
+
+def _time(time: float) -> float:
+    return time if math.isfinite(time) else 0.0
+
+
+def _printable(text: str) -> str:
+    return CONTROL_CHARACTER.sub(lambda found: repr(found[0])[1:-1], clipped(text, MAX_REASON_LENGTH))

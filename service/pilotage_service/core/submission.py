@@ -1,0 +1,103 @@
+"""Stores a submission whole or not at all.
+
+A big one is built and stored in slices. Nobody sees it until the last, whose commit sets the
+workload's size; rows past that size, and workloads left `incoming`, are swept away at start-up.
+"""
+
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+from pydantic_core import to_json
+
+from pilotage.protocol.problems import Conflict
+from pilotage.protocol.text import quoted
+from pilotage.protocol.units import Submitted
+from pilotage.protocol.workload import UnitSpec, WorkloadSpec
+from pilotage_service.core.draft import Draft
+from pilotage_service.core.lifecycle import SLICE, go_live, settle
+from pilotage_service.core.rows import DescriptionRow, IdempotencyRow, UnitRow
+from pilotage_service.core.state import State
+from pilotage_service.core.work import Workload
+
+KEPT_IDEMPOTENCY_KEYS = 100_000
+
+Slices = Generator[None, None, Submitted]
+
+
+class Idempotency(NamedTuple):
+    owner: str
+    key: str
+    digest: str  # of the request
+
+
+def submit(state: State, owner: str, spec: WorkloadSpec, once: Idempotency | None = None) -> Slices:
+    if earlier := _earlier_reply(state, once):
+        return earlier
+    options = {key: value for key, value in spec.items() if key not in ("name", "units", "open", "scheduler")}
+    scheduler, is_open = spec.get("scheduler", "builtin"), spec.get("open", False)
+    workload = Workload(0, spec.get("name", ""), owner, scheduler, "incoming", is_open, options, state.now)
+    draft = Draft(workload, spec.get("units", []))
+    yield from draft.build()
+
+    workload.id = state.settings.get("last_workload", 0) + 1
+    workload.name = workload.name or f"workload-{workload.id}"
+    state.store_setting("last_workload", workload.id)
+    state.out.workloads[workload.id] = workload.row()
+    yield from _store(state, draft)
+    workload.state = "active"
+    return _publish(state, draft, once)
+
+
+def add(state: State, workload: Workload, specs: list[UnitSpec], once: Idempotency | None = None) -> Slices:
+    """Nothing else may add to this workload, or close it, until this is over."""
+    if earlier := _earlier_reply(state, once):
+        return earlier
+    if not workload.open:
+        raise Conflict(f"workload {workload.id} is closed, so no units can be added")
+    draft = Draft(workload, specs)
+    yield from draft.build()
+    yield from _store(state, draft)
+    return _publish(state, draft, once)
+
+
+def forget_keys(state: State, workload_id: int) -> None:
+    for key in [key for key, row in state.idempotency.items() if row.workload == workload_id]:
+        del state.idempotency[key]
+        state.out.idempotency[key] = None
+
+
+def _store(state: State, draft: Draft) -> Iterator[None]:
+    id = draft.workload.id
+    for start in range(0, len(draft.units), SLICE):
+        if start:
+            yield
+        if specs := draft.specs[start : start + SLICE]:
+            first = draft.entries[start].first
+            state.out.descriptions[id, first] = DescriptionRow(
+                id, first, draft.first, to_json(specs).decode()
+            )
+        for unit in draft.units[start : start + SLICE]:
+            state.out.units[id, unit.number] = UnitRow(id, unit.number, unit.name, unit.state)
+
+
+def _publish(state: State, draft: Draft, once: Idempotency | None) -> Submitted:
+    workload = draft.workload
+    draft.attach()
+    go_live(state, workload, draft.entries)
+    settle(state, workload)
+    if once:
+        row = IdempotencyRow(*once, workload.id, draft.first, len(draft.units), state.now)
+        state.idempotency[once.owner, once.key] = state.out.idempotency[once.owner, once.key] = row
+        if len(state.idempotency) > KEPT_IDEMPOTENCY_KEYS * 1.01:
+            for oldest in list(state.idempotency)[:-KEPT_IDEMPOTENCY_KEYS]:
+                del state.idempotency[oldest]
+                state.out.idempotency[oldest] = None
+    return {"id": workload.id, "units": len(draft.units), "first": draft.first}
+
+
+def _earlier_reply(state: State, once: Idempotency | None) -> Submitted | None:
+    if not once or not (earlier := state.idempotency.get((once.owner, once.key))):
+        return None
+    if earlier.digest != once.digest:
+        raise Conflict(f"the Idempotency-Key {quoted(once.key)} was used for another request")
+    return {"id": earlier.workload, "units": earlier.units, "first": earlier.first}

@@ -1,0 +1,21 @@
+"""Runs the built-in scheduler inside the service, on the messages that any scheduler gets."""
+
+from pilotage.scheduler import Scheduler
+
+from pilotage.protocol.queue import Placement, QueueDelta
+from pilotage_service.core import queue
+from pilotage_service.core.cycle import HOSTED, Propose
+from pilotage_service.core.state import State
+
+
+def host_scheduler(state: State) -> Propose:
+    scheduler = Scheduler()
+    state.queues.readers[HOSTED] += 1
+    scheduler.feed(queue.snapshot(state, HOSTED))
+
+    def propose(delta: QueueDelta | None, now: float) -> list[Placement]:
+        if delta:
+            scheduler.feed(delta)
+        return scheduler.propose(now)
+
+    return propose

@@ -1,0 +1,51 @@
+"""Where a committed batch goes: to streams, to agents, and to those who wait."""
+
+import asyncio
+from weakref import WeakValueDictionary
+
+from pydantic_core import to_json
+
+from pilotage_service.core.cycle import Batch
+from pilotage_service.engine.events import Frame, RecentEvents
+
+Outbox = asyncio.Queue[bytes | None]  # `None` closes the channel
+
+
+class Outlets:
+    def __init__(self, resources: RecentEvents) -> None:
+        self.resources = resources
+        self.queues: dict[str, RecentEvents] = {}
+        self.channels: dict[int, Outbox] = {}
+        self.peeks: dict[tuple[int, int], asyncio.Future[bytes]] = {}  # by channel and id
+        self._signals = WeakValueDictionary[int | None, asyncio.Event]()
+
+    def signal(self, workload: int | None) -> asyncio.Event:
+        return self._signals.setdefault(workload, asyncio.Event())
+
+    def send(self, batch: Batch) -> None:
+        if events := list(batch.rows.events.values()):
+            self.resources.publish(events[-1].seq, events[-1].cursor, list(map(Frame.of_event, events)))
+        for channel, orders in batch.orders.items():
+            if outbox := self.channels.get(channel):
+                outbox.put_nowait(to_json(orders))
+        for channel in batch.hung_up:
+            if outbox := self.channels.get(channel):
+                outbox.put_nowait(None)
+        for name, recent in self.queues.items():
+            if delta := batch.deltas.get(name):
+                recent.publish(delta["seq"], delta["cursor"], [Frame.of(delta)])
+        if self._signals:
+            for key in (None, *batch.rows.workloads):
+                if signal := self._signals.pop(key, None):
+                    signal.set()
+
+    def wake_all(self) -> None:
+        for recent in (self.resources, *self.queues.values()):
+            recent.wake()
+        while self._signals:
+            self._signals.popitem()[1].set()
+
+    def close(self) -> None:
+        self.wake_all()
+        for outbox in self.channels.values():
+            outbox.put_nowait(None)
