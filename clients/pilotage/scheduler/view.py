@@ -1,0 +1,158 @@
+"""A queue stream, folded: the nodes that take units, and the units that are ready."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pilotage.protocol.idset import IdSet
+from pilotage.protocol.limits import MAX_ID
+from pilotage.protocol.queue import Free, NodeAd, Placement, QueueMessage, ReadyGroup
+
+
+class Needs(NamedTuple):
+    cores: int
+    gpus: int
+    memory: int
+    priority: int
+    runtime: float | None
+    rerun: bool
+
+
+class Kind(NamedTuple):
+    """The needs that decide whether a unit has room, and whom it may pass."""
+
+    cores: int
+    gpus: int
+    memory: int
+    priority: int
+
+    @classmethod
+    def of(cls, needs: Needs) -> "Kind":
+        return cls(*needs[:4])
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A node that is up. `ad` is all that it offers; the other fields are what is left, as in `Free`."""
+
+    rank: int
+    ad: NodeAd
+    cores: int = 0
+    gpus: int = 0
+    memory: int = 0
+    queue: int = 0
+    busy_until: float = 0.0
+
+    def is_big_enough(self, needs: Needs | Kind) -> bool:
+        return (
+            needs.cores <= self.ad["cores"]
+            and needs.gpus <= self.ad["gpus"]
+            and needs.memory <= self.ad["memory"]
+        )
+
+    def has_room(self, needs: Needs | Kind) -> bool:
+        return needs.cores <= self.cores and needs.gpus <= self.gpus and needs.memory <= self.memory
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    """Ready units that are equal for scheduling, as in `ReadyGroup`."""
+
+    id: int
+    workload: int
+    attempt: int
+    needs: Needs
+    avoid: int | None
+    units: IdSet
+
+
+class Changes(NamedTuple):
+    """The ranks that a message spoke of, and the groups that it began and ended."""
+
+    ranks: list[int]
+    added: list[Group]
+    gone: list[Group]
+
+
+class QueueView:
+    """`apply` each message of the stream, and `take` each unit that you place."""
+
+    def __init__(self) -> None:
+        self.seq = 0
+        self.nodes: dict[int, Node] = {}
+        self.groups: dict[int, Group] = {}
+
+    def apply(self, message: QueueMessage) -> Changes:
+        self.seq = message["seq"]
+        changes = Changes([], [], [])
+        if message["type"] == "snapshot":
+            changes.ranks.extend(self.nodes)
+            changes.gone.extend(self.groups.values())
+            self.nodes, self.groups = {}, {}
+        elif message["type"] == "delta":
+            for rank in _ids(message["shrink"]) if "shrink" in message else ():
+                if self.nodes.pop(rank, None):
+                    changes.ranks.append(rank)
+            for taken in message.get("taken", ()):
+                if group := self.groups.get(taken["id"]):
+                    group.units -= _ids(taken["units"])
+                    if not group.units:
+                        changes.gone.append(self.groups.pop(group.id))
+        else:
+            return changes
+        for ad in message.get("nodes", ()):
+            self._set_ad(ad, changes)
+        for free in message.get("free", ()):
+            self._set_free(free, changes)
+        for ready in message.get("ready", ()):
+            self._add(ready, changes)
+        return changes
+
+    def take(self, group: Group, node: Node, now: float) -> Placement:
+        """The placement of a group's first unit, counted at once. It is queued if the node has no room."""
+        needs, unit = group.needs, group.units.min()
+        placement: Placement = {
+            "workload": group.workload,
+            "unit": unit,
+            "attempt": group.attempt,
+            "ranks": [node.rank],
+        }
+        if not node.has_room(needs):
+            placement["queue"] = True
+        group.units.remove(unit)
+        if not group.units:
+            del self.groups[group.id]
+        node.cores -= needs.cores
+        node.gpus -= needs.gpus
+        node.memory -= needs.memory
+        if needs.runtime:
+            node.busy_until = max(node.busy_until, now + needs.runtime)
+        return placement
+
+    def _set_ad(self, ad: NodeAd, changes: Changes) -> None:
+        rank = ad["rank"]
+        changes.ranks.append(rank)
+        if ad["up"]:
+            self.nodes.setdefault(rank, Node(rank, ad)).ad = ad
+        else:
+            self.nodes.pop(rank, None)
+
+    def _set_free(self, free: Free, changes: Changes) -> None:
+        if node := self.nodes.get(free["rank"]):
+            node.cores, node.gpus, node.memory = free["cores"], free["gpus"], free["memory"]
+            node.queue, node.busy_until = free["queue"], free["busy_until"]
+            changes.ranks.append(node.rank)
+
+    def _add(self, ready: ReadyGroup, changes: Changes) -> None:
+        id, units = ready["id"], _ids(ready["units"])
+        if group := self.groups.get(id):
+            group.units |= units
+        else:
+            group = Group(
+                id, ready["workload"], ready["attempt"], Needs(**ready["needs"]), ready["avoid"], units
+            )
+            self.groups[id] = group
+            changes.added.append(group)
+
+
+def _ids(text: str) -> IdSet:
+    return IdSet([int(text)]) if text.isdecimal() else IdSet.parse(text, most=MAX_ID)
