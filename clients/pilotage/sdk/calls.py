@@ -1,17 +1,16 @@
 """How a call is written once for both clients.
 
-A call is a generator without I/O: it yields a `Request`, is sent the response, and returns its result.
+A call is a generator without I/O: it yields a `Request` (or a `Pause`), is sent the response, and returns.
 `@call` makes it a plain method of a `Blocking` object, and a coroutine method of an `Awaiting` one.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Generator, Mapping
+from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import wraps
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
-
-import httpx
+from urllib.parse import quote
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -19,18 +18,24 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Request:
-    """Keys of `query` whose value is None are left out."""
+    """Keys of `query` whose value is None are left out, and those with a list are repeated."""
 
     method: str
     path: str
     query: Mapping[str, object] = field(default_factory=dict)
     body: object = None
     headers: Mapping[str, str] = field(default_factory=dict)
+    timeout: float | None = None  # in place of the client's
     extra_seconds: float = 0  # how long the service may rightly take, beyond the client's timeout
     repeatable: bool = True  # whether it may be sent again when its outcome is unknown
 
 
-Steps = Generator[Request, httpx.Response, T]
+@dataclass(frozen=True)
+class Pause:
+    seconds: float
+
+
+Steps = Generator[Request | Pause, Any, T]
 
 
 def fetch(request: Request) -> Steps[Any]:
@@ -42,6 +47,16 @@ def fetch(request: Request) -> Steps[Any]:
 def given(**values: object) -> dict[str, object]:
     """The values that are not None, so that the service fills in its own defaults."""
     return {key: value for key, value in values.items() if value is not None}
+
+
+def listed(names: str | Iterable[str]) -> list[str]:
+    """One name stands for itself, and not for its letters."""
+    return [names] if isinstance(names, str) else list(names)
+
+
+def segment(name: str) -> str:
+    """A name as one step of a path, even if it is `..` or holds a slash."""
+    return quote(name, safe="", errors="backslashreplace").replace(".", "%2E")
 
 
 class Blocking(ABC):

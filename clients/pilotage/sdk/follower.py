@@ -2,7 +2,6 @@
 
 import json
 import logging
-import random
 import time
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextlib import aclosing, closing
@@ -13,10 +12,10 @@ import httpx
 from pilotage.protocol.problems import PilotageError, Unavailable
 from pilotage.sdk.calls import Request
 from pilotage.sdk.locator import Endpoint, Locator
-from pilotage.sdk.routing import Outcome, encode, error_of
+from pilotage.sdk.routing import Outcome, encode, error_of, pauses
 
 SILENCE_SECONDS = 15.0  # three times what the service promises
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
+NDJSON = {"Accept": "application/x-ndjson"}
 
 log = logging.getLogger("pilotage.follower")
 
@@ -37,18 +36,22 @@ class Subscription:
         self._silence = options.get("silence", SILENCE_SECONDS)
         self._keep_trying = options.get("wait_for_service", True)
         self._on_break = options.get("on_break", self._log_break)
-        self._pause = _FIRST_PAUSE
+        self._pauses = pauses()
         self._unfinished_line: list[bytes] = []
         self._failure: PilotageError | None = None
+        self.is_over = False  # only a subclass's stream has an end
+
+    def request(self) -> Request:
+        return Request("GET", self._path, {"after": self._cursor}, headers=NDJSON)
 
     def tries(self) -> Iterator[tuple[Endpoint, httpx.Request]]:
         """One round of the endpoints."""
         try:
             for endpoint in self._locator.endpoints():
                 self._unfinished_line = []
-                accept = {"Accept": "application/x-ndjson"}
-                request = Request("GET", self._path, {"after": self._cursor}, headers=accept)
-                yield endpoint, encode(request, endpoint, self._silence)
+                yield endpoint, encode(self.request(), endpoint, self._silence)
+                if self.is_over:
+                    return
         except Unavailable as error:
             self._note(error)
 
@@ -60,12 +63,14 @@ class Subscription:
             if line.strip():
                 message = json.loads(line)
                 self._cursor = message["cursor"]
-                self._pause, self._keep_trying, self._failure = _FIRST_PAUSE, True, None
+                self._heard()
                 yield message
         self._unfinished_line.append(rest)
 
     def ended(self, endpoint: Endpoint, outcome: Outcome) -> None:
         """Note why a try ended, and raise if trying again cannot help."""
+        if self.is_over:
+            return
         if isinstance(outcome, httpx.Response) and outcome.is_success:
             error: PilotageError = Unavailable(f"{endpoint.url} closed the stream")
         elif isinstance(outcome, httpx.ReadTimeout):
@@ -77,11 +82,14 @@ class Subscription:
         self._note(error)
 
     def pause(self) -> float:
-        """Seconds until the next round. Jitter keeps followers from all coming back at once."""
+        """Seconds until the next round."""
         if self._failure and not self._keep_trying:
             raise self._failure
-        longest, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE)
-        return random.uniform(longest / 2, longest)
+        return next(self._pauses)
+
+    def _heard(self) -> None:
+        self._pauses, self._keep_trying, self._failure = pauses(), True, None
+        self._locator.was_reached = True
 
     def _note(self, error: PilotageError) -> None:
         if self._keep_trying:
@@ -106,6 +114,8 @@ def follow(subscription: Subscription, pool: Callable[[Endpoint], httpx.Client])
                 subscription.ended(endpoint, response)
             except httpx.RequestError as error:
                 subscription.ended(endpoint, error)
+        if subscription.is_over:
+            return
         time.sleep(subscription.pause())
 
 
@@ -127,4 +137,6 @@ async def follow_async(
                 subscription.ended(endpoint, response)
             except httpx.RequestError as error:
                 subscription.ended(endpoint, error)
+        if subscription.is_over:
+            return
         await asyncio.sleep(subscription.pause())

@@ -63,6 +63,7 @@ class Locator:
         self._ca = _read_certificate(Path(ca)) if ca else None
         self._home = Path(home) if home else default_home()
         self._access: AccessFile | None = None
+        self.was_reached = False  # whether a service ever took a request
 
     def endpoints(self) -> Iterator[Endpoint]:
         """The endpoints to try for one request. Take the next only if the last one failed."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pilotage.protocol.limits import MAX_PAGE
 from pilotage.protocol.nodes import Changed, Emptied, HistoryPage, HoldPage, Node, NodeSummary, Undrained
-from pilotage.sdk.calls import Request, Steps, call, fetch, given
+from pilotage.sdk.calls import Request, Steps, call, fetch, given, listed
 
 if TYPE_CHECKING:
     from pilotage.protocol.resources import R
@@ -88,7 +88,7 @@ class NodeCalls:
         self, targets: str, *, add: str | Iterable[str] = (), remove: str | Iterable[str] = ()
     ) -> Steps[Changed]:
         """Add and remove properties."""
-        return _verb("properties", targets, add=_listed(add), remove=_listed(remove))
+        return _verb("properties", targets, add=listed(add), remove=listed(remove))
 
     @call
     def holds(self, targets: str | None = None) -> Steps[HoldPage]:
@@ -101,11 +101,6 @@ class NodeCalls:
     ) -> Steps[HistoryPage]:
         """One page of who did what, newest first. Pass its `next` as `after` for older entries."""
         return fetch(Request("GET", "/v1/history", {"targets": targets, "limit": limit, "after": after}))
-
-
-def _listed(names: str | Iterable[str]) -> list[str]:
-    """One name stands for itself, and not for its letters."""
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _verb(verb: str, targets: str, **body: object) -> Steps[Any]:

@@ -1,23 +1,57 @@
 """Takes a call's requests to whichever endpoint answers, and turns refusals into errors. No I/O."""
 
 import json
-from collections.abc import Generator
+import logging
+import os
+import random
+import time
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import httpx
 
 from pilotage.protocol.problems import Invalid, PilotageError, Unavailable
-from pilotage.protocol.text import clipped
-from pilotage.sdk.calls import Request, Steps, given
+from pilotage.protocol.text import clipped, quoted
+from pilotage.sdk.calls import Pause, Request, Steps, given
 from pilotage.sdk.locator import Endpoint, Locator
 
 T = TypeVar("T")
 Outcome = httpx.Response | httpx.RequestError
-Exchanges = Generator[tuple[Endpoint, httpx.Request], Outcome, T]
+Exchanges = Generator[tuple[Endpoint, httpx.Request] | Pause, Outcome | None, T]
 
 CONNECT_SECONDS = 5.0
 _IDLE_SECONDS = 2.0  # drop an idle connection before the service does, lest a request cross its close
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
+
+log = logging.getLogger("pilotage.client")
+
+
+class NeverReached(Unavailable):
+    """No service ever took a request of this client, so there may be none to wait for."""
+
+
+def pauses() -> Iterator[float]:
+    """Seconds between tries. Jitter keeps clients from all coming back at once."""
+    longest = _FIRST_PAUSE
+    while True:
+        yield random.uniform(longest / 2, longest)
+        longest = min(2 * longest, _LONGEST_PAUSE)
+
+
+def persist(request: Callable[[], Request], deadline: float) -> Steps[httpx.Response]:
+    """Sends a repeatable request until it is answered, so that a restart or a failover only delays it."""
+    between, level = pauses(), logging.WARNING
+    while True:
+        try:
+            response: httpx.Response = yield request()
+            return response
+        except Unavailable as error:
+            if isinstance(error, NeverReached) or (left := deadline - time.monotonic()) <= 0:
+                raise
+            log.log(level, "%s; trying again", error)
+        level = logging.DEBUG  # one warning an outage
+        yield Pause(min(next(between), left))
 
 
 def routed(steps: Steps[T], locator: Locator, timeout: float) -> Exchanges[T]:
@@ -26,7 +60,12 @@ def routed(steps: Steps[T], locator: Locator, timeout: float) -> Exchanges[T]:
         request = next(steps)
         while True:
             try:
-                response = yield from _deliver(request, locator, timeout)
+                if isinstance(request, Pause):
+                    response = yield request
+                else:
+                    response = yield from _deliver(request, locator, timeout)
+            except Unavailable as error:
+                request = steps.throw(error if locator.was_reached else NeverReached(str(error)))
             except PilotageError as error:
                 request = steps.throw(error)
             else:
@@ -40,6 +79,8 @@ def _deliver(request: Request, locator: Locator, timeout: float) -> Exchanges[ht
     failures = []
     for endpoint in locator.endpoints():
         outcome = yield endpoint, encode(request, endpoint, timeout)
+        assert outcome is not None
+        locator.was_reached |= not isinstance(outcome, httpx.ConnectError | httpx.ConnectTimeout)
         if isinstance(outcome, httpx.Response) and outcome.is_success:
             return outcome
         error = error_of(outcome, endpoint)
@@ -53,10 +94,12 @@ def _deliver(request: Request, locator: Locator, timeout: float) -> Exchanges[ht
 
 
 def encode(request: Request, endpoint: Endpoint, timeout: float) -> httpx.Request:
-    query = urlencode(given(**request.query), errors="backslashreplace")
+    query = urlencode(given(**request.query), doseq=True, errors="backslashreplace")
     headers, content = {**endpoint.headers, **request.headers}, None
     if request.body is not None:
-        headers["Content-Type"], content = "application/json", json.dumps(request.body).encode()
+        headers["Content-Type"] = "application/json"
+        content = json.dumps(request.body, separators=(",", ":"), default=_as_json).encode()
+    timeout = request.timeout or timeout
     limits = httpx.Timeout(timeout + request.extra_seconds, connect=min(timeout, CONNECT_SECONDS))
     url = f"{endpoint.url}{request.path}?{query}".removesuffix("?")
     try:
@@ -65,6 +108,12 @@ def encode(request: Request, endpoint: Endpoint, timeout: float) -> httpx.Reques
         )
     except httpx.InvalidURL as error:
         raise Invalid(f"cannot request {clipped(url)}: {error}") from None
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise Invalid(f"{quoted(value)} is neither text, a number, a path, a list nor a dict")
 
 
 def error_of(outcome: Outcome, endpoint: Endpoint) -> PilotageError:

@@ -1,10 +1,8 @@
 """Calls about tokens."""
 
-from urllib.parse import quote
-
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.tokens import NewToken, Role, TokenInfo
-from pilotage.sdk.calls import Request, Steps, call, fetch
+from pilotage.sdk.calls import Request, Steps, call, fetch, segment
 
 
 class TokenCalls:
@@ -24,5 +22,4 @@ class TokenCalls:
         """End a token."""
         if not name:
             raise Invalid("the token's name is empty")
-        segment = quote(name, safe="", errors="backslashreplace").replace(".", "%2E")  # ".." is a name too
-        return fetch(Request("DELETE", f"/v1/tokens/{segment}", repeatable=False))
+        return fetch(Request("DELETE", f"/v1/tokens/{segment(name)}", repeatable=False))

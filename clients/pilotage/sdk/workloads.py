@@ -1,0 +1,115 @@
+"""Submitting and listing workloads, and the scope that says which units a handle stands for."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Self, TypedDict
+
+from pilotage.protocol.problems import Invalid
+from pilotage.protocol.text import quoted
+from pilotage.protocol.units import Submitted, WorkloadPage, WorkloadState
+from pilotage.sdk.calls import Request, Steps, call, fetch, given, listed
+from pilotage.sdk.routing import persist
+
+Unit = Mapping[str, Any]
+Work = Unit | Iterable[Unit]  # a workload, one unit, or several
+
+_SUBMIT_SECONDS = 600.0  # for the largest workload
+
+
+class AddOptions(TypedDict, total=False):
+    key: str  # the Idempotency-Key. Default: a new one
+    sandbox: bool  # if true, units without `cwd` run in private folders, and not in the current one
+
+
+class SubmitOptions(AddOptions, total=False):
+    name: str
+    open: bool
+    max_failures: int
+    scheduler: str
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Some units of a workload: by name, or as a submit numbered them. With neither, all."""
+
+    id: int
+    names: list[str] | None = None
+    numbers: range | None = None
+
+    @classmethod
+    def named(cls, id: int, names: str | Iterable[str] | None) -> Self:
+        return cls(id, None if names is None else listed(names))
+
+    @property
+    def path(self) -> str:
+        return f"/v1/workloads/{self.id:d}"
+
+    @property
+    def is_whole(self) -> bool:
+        return self.names is None and self.numbers is None
+
+    @property
+    def selection(self) -> dict[str, object]:
+        """For a body or a query. A query cannot hold an empty list, so none is the empty idset."""
+        if self.numbers:
+            return {"numbers": f"{self.numbers[0]}-{self.numbers[-1]}"}
+        if self.names:
+            return {"units": self.names}
+        return {} if self.is_whole else {"numbers": ""}
+
+
+class WorkloadCalls:
+    @call
+    def workloads(
+        self,
+        *,
+        state: WorkloadState | None = None,
+        name: str | None = None,
+        limit: int | None = None,
+        after: int | None = None,
+    ) -> Steps[WorkloadPage]:
+        """One page of workloads, newest first. Pass its `next` as `after` for older ones."""
+        return fetch(Request("GET", "/v1/workloads", given(state=state, name=name, limit=limit, after=after)))
+
+
+def submission(work: Work, options: AddOptions, patience: float, to: Scope | None = None) -> Steps[Scope]:
+    """Makes a workload, or adds to one. The key lets it be sent again when its outcome is unknown."""
+    key, sandbox = options.get("key") or os.urandom(16).hex(), options.get("sandbox", False)
+    body = _document(work)
+    body.update((name, value) for name, value in options.items() if name not in ("key", "sandbox"))
+    if not (key.isascii() and key.isprintable() and key == key.strip()):
+        raise Invalid(f"the key {quoted(key)} must be printable ASCII, with no space at either end")
+    if isinstance(body.get("units"), list | tuple):  # what else it may be is for the service to refuse
+        body["units"] = _with_folders(body["units"], sandbox)
+    path = f"{to.path}/units" if to else "/v1/workloads"
+    request = Request(
+        "POST", path, body=body, headers={"Idempotency-Key": key}, extra_seconds=_SUBMIT_SECONDS
+    )
+    reply: Submitted = (yield from persist(lambda: request, time.monotonic() + patience)).json()
+    return Scope(reply["id"], numbers=range(reply["first"], reply["first"] + reply["units"]))
+
+
+def _document(work: Work) -> dict[str, Any]:
+    if isinstance(work, Mapping):
+        return {"units": [work]} if "command" in work else dict(work)
+    if isinstance(work, str | bytes | os.PathLike):
+        raise TypeError(f"give a workload or units, not {quoted(work)}; pilotage.formats.read() reads a file")
+    return {"units": list(work)}
+
+
+def _with_folders(units: Iterable[Any], sandbox: bool) -> list[Any]:
+    """Copies of the units, with `cwd` as seen from the current folder."""
+    absolute = cache(lambda folder: str(Path(os.path.expanduser(folder)).absolute()))  # noqa: PTH111
+
+    def placed(unit: Any) -> Any:
+        if not isinstance(unit, dict | Mapping):
+            return unit
+        folder = unit.get("cwd", None if sandbox else ".")
+        is_path = folder and isinstance(folder, str | os.PathLike)
+        return {**unit, "cwd": absolute(folder)} if is_path else unit
+
+    return list(map(placed, units))
