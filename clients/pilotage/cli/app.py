@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 from pilotage.cli import acquire, inventory, nodes, tokens, verbs
+from pilotage.cli.agent import agent
+from pilotage.cli.scheduler import scheduler
 from pilotage.cli.serve import serve
 
 app = typer.Typer(
@@ -14,6 +16,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command()(serve)
+app.command()(agent)
+app.command()(scheduler)
 app.add_typer(nodes.app)
 app.add_typer(verbs.app)
 app.add_typer(acquire.app)

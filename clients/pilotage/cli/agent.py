@@ -1,0 +1,57 @@
+"""`pilotage agent`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from pilotage.cli.output import BAD_USAGE, fail
+from pilotage.protocol import quantities
+from pilotage.protocol.limits import MAX_DEVICES
+from pilotage.protocol.problems import Invalid
+from pilotage.protocol.text import quoted
+
+
+def agent(
+    host: Annotated[str | None, Option(metavar="NAME", help="Default: this machine's host name.")] = None,
+    cores: Annotated[
+        int | None,
+        Option(metavar="N", min=1, max=MAX_DEVICES, help="Default: all allowed. With more, none is pinned."),
+    ] = None,
+    gpus: Annotated[
+        int | None, Option(metavar="N", min=0, max=MAX_DEVICES, help="Default: all visible.")
+    ] = None,
+    memory: Annotated[str | None, Option(metavar="SIZE", help="Such as 64G. Default: all allowed.")] = None,
+    attribute: Annotated[
+        list[str] | None, Option(metavar="NAME=EXPR", help="Goes into the node's ad. May be repeated.")
+    ] = None,
+    lifeline: Annotated[bool, Option("--lifeline", hidden=True)] = False,
+) -> None:
+    """Run units on this machine, until SIGTERM or Ctrl-C."""
+    import logging
+    import socket
+
+    from pilotage.agent.machine import discover
+    from pilotage.agent.main import Agent
+
+    try:
+        machine = discover(cores, gpus, None if memory is None else _mebibytes(memory))
+        attributes = dict(map(_attribute, attribute or ()))
+        made = Agent(socket.gethostname() if host is None else host, machine, attributes)
+    except (Invalid, ValueError) as error:
+        fail(str(error), BAD_USAGE)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("pilotage").setLevel(logging.INFO)
+    made.run(lifeline)
+
+
+def _mebibytes(size: str) -> int:
+    if not (mebibytes := quantities.mebibytes(size)):
+        raise ValueError(f"--memory must be more than 0, not {quoted(size)}")
+    return mebibytes
+
+
+def _attribute(text: str) -> tuple[str, str]:
+    name, _, expression = map(str.strip, text.partition("="))
+    if not (name.isascii() and name.isidentifier() and expression):
+        raise ValueError(f"the attribute {quoted(text)} must look like NAME=EXPR")
+    return name, expression
