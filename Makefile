@@ -8,7 +8,7 @@ RUN := PATH="$(BIN):$$PATH"
 .PHONY: help demo test lint bench clean
 
 help:
-	@echo "make demo    run a service, drain and exclude nodes, and show the stream"
+	@echo "make demo    run a service, drain nodes, show the stream, and run a workload"
 	@echo "make test    run the tests (ARGS='-k drain' goes to pytest)"
 	@echo "make lint    check style, types and the direction of imports"
 	@echo "make bench   measure speed against the targets (ARGS names benchmarks)"
@@ -26,7 +26,7 @@ lint: $(VENV)/.has-lint
 	$(RUN) mypy
 	$(RUN) lint-imports
 
-bench: $(VENV)/.has-test
+bench: $(VENV)/.has-bench
 	$(RUN) python -m benchmarks $(ARGS)
 
 clean:
@@ -40,6 +40,6 @@ $(VENV)/.has-pilotage: pyproject.toml constraints.txt | $(VENV)/bin/pip
 	$(INSTALL) -e .
 	@touch $@
 
-$(VENV)/.has-test $(VENV)/.has-lint: $(VENV)/.has-%: pyproject.toml constraints.txt | $(VENV)/bin/pip
+$(VENV)/.has-test $(VENV)/.has-lint $(VENV)/.has-bench: $(VENV)/.has-%: pyproject.toml constraints.txt | $(VENV)/bin/pip
 	$(INSTALL) -e ".[$*]"
 	@touch $@ $(VENV)/.has-pilotage

@@ -9,7 +9,7 @@ import uvloop
 
 from benchmarks.report import HEADER, hardware
 
-NAMES = ["resources"]
+NAMES = ["resources", "units"]
 
 
 async def run(name: str) -> bool:

@@ -9,7 +9,9 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.rig")
 
 from tests.rig.postgres import PrivatePostgres, find_postgres  # noqa: E402
+from tests.rig.scripted import ScriptedAgent  # noqa: E402
 from tests.rig.service import Service  # noqa: E402
+from tests.rig.workloads import Gate, Workload  # noqa: E402
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -120,3 +122,46 @@ def shared_service(request, session_service):
     request.config.stash[SERVICES].append(session_service)
     yield session_service
     request.config.stash[SERVICES].remove(session_service)
+
+
+@pytest.fixture(scope="session")
+def session_cluster(tmp_path_factory, postgres_if_any):
+    db = postgres_if_any and postgres_if_any.new_database()
+    with Service(tmp_path_factory.mktemp("cluster") / "home", db) as service:
+        service.start_agents("a", "b", cores=4, args=["--memory", "1G"])
+        yield service
+
+
+@pytest.fixture
+def cluster(request, session_cluster):
+    """A service whose nodes `a` and `b` are up and idle, each with 4 cores and 1 GiB. Do not stop it."""
+    request.config.stash[SERVICES].append(session_cluster)
+    yield session_cluster
+    request.config.stash[SERVICES].remove(session_cluster)
+    for info in session_cluster.get("/v1/workloads", state="active")["workloads"]:
+        workload = Workload(session_cluster, info["id"])
+        workload.do("cancel")
+        workload.wait()
+    session_cluster.do("undrain", "a,b", all=True)
+    session_cluster.do("include", "a,b")
+
+
+@pytest.fixture
+def gate(tmp_path):
+    gate = Gate(tmp_path / "gate")
+    yield gate
+    gate.open()
+
+
+@pytest.fixture
+def scripted_agent():
+    """Makes scripted agents that are disconnected after the test. Takes ScriptedAgent's arguments."""
+    made = []
+
+    def make(*args, **hello):
+        made.append(ScriptedAgent(*args, **hello))
+        return made[-1]
+
+    yield make
+    for agent in made:
+        agent.disconnect()

@@ -1,4 +1,4 @@
-"""A TCP proxy on loopback, to put a bad network between the service and Postgres."""
+"""A TCP proxy on loopback, to put a bad network between a server and its clients."""
 
 import socket
 import threading

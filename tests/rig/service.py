@@ -96,6 +96,23 @@ class Service(Api):
         self._spawned.append(process)
         return process
 
+    def start_agents(self, *hosts, cores=2, args=(), env=None):
+        """Start a `pilotage agent` for each host, and return their Popens once all are online."""
+        with self._log.open("ab") as log:
+            options = {"env": env, "stdout": log, "stderr": log, "cwd": self.home}
+            agents = [self.spawn("agent", "--host", h, "--cores", cores, *args, **options) for h in hosts]
+
+        def are_online():
+            assert all(agent.poll() is None for agent in agents), f"an agent exited:\n{self.log}"
+            return {host for host, node in self.nodes().items() if node["online"]} >= set(hosts)
+
+        self._until(are_online, f"the agents of {hosts}")
+        return agents
+
+    def start_scheduler(self, name, env=None):
+        with self._log.open("ab") as log:
+            return self.spawn("scheduler", "--name", name, env=env, stdout=log, stderr=log)
+
     @property
     def log(self):
         return self._log.read_text(errors="replace")
