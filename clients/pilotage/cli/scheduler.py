@@ -1,0 +1,39 @@
+"""`pilotage scheduler`: the built-in scheduler, as a client of the service."""
+
+from typing import Annotated
+
+import typer
+
+from pilotage.cli.output import BAD_USAGE, fail
+from pilotage.protocol.problems import Invalid
+
+
+def scheduler(
+    name: Annotated[
+        str, typer.Option("--name", metavar="NAME", help="Place the workloads whose `scheduler` is NAME.")
+    ] = "builtin",
+) -> None:
+    """Run the built-in scheduler outside the service, until stopped."""
+    import asyncio
+    import logging
+    import signal
+
+    from pilotage.sdk.client import AsyncClient
+    from pilotage.sdk.scheduler_loop import SchedulerLoop
+
+    async def run() -> None:
+        async with client:
+            task = asyncio.create_task(SchedulerLoop(client, name).run())
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+            await asyncio.wait([task])
+            if not task.cancelled():
+                task.result()
+
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("pilotage").setLevel(logging.INFO)
+    try:
+        client = AsyncClient()
+    except Invalid as error:
+        fail(str(error), BAD_USAGE)
+    asyncio.run(run())
