@@ -199,7 +199,7 @@ class Draft:
         for array in entry.after_each:
             workload.each_followers.setdefault(array, []).append(entry)
         dependencies.count_entry(workload, entry)
-        if entry.spoiled_by or (workload.ended and not entry.unmet):
+        if entry.spoiled_by or (workload.ended and (entry.after_each or not entry.unmet)):
             workload.unsettled.add_range(entry.first, entry.span.stop)
 
 
