@@ -1,4 +1,4 @@
-"""Pilotage through its SDK: Postgres with fsync on, the service with its built-in scheduler, and one agent."""
+"""Pilotage through its SDK: Postgres with fsync on, the service with its own scheduler, and one agent."""
 
 import gc
 from collections.abc import Iterator
