@@ -1,4 +1,4 @@
-# Postgres and the service. docs/compose.md shows how to make the two secrets.
+# Postgres, the service, two agents and an outside scheduler. docs/compose.md shows how to make the two secrets.
 services:
   postgres:
     image: postgres:15
@@ -46,6 +46,69 @@ services:
       retries: 12
     restart: unless-stopped
 
+  # Each role gets a volume with its token and the certificate. Only these two steps see `home`, which
+  # holds the admin's token and the certificate's key, so no unit can read those.
+  agent-token: &make-token
+    build: { context: ., target: pilotage }
+    command:
+      - sh
+      - -ec
+      - |
+        cd /var/lib/pilotage
+        umask 077
+        cp "$$PILOTAGE_CA" certificate.pem
+        if [ ! -s token ]; then
+          pilotage token revoke "compose-$$ROLE" 2>/dev/null || true  # one whose file is gone
+          pilotage token create "compose-$$ROLE" --role "$$ROLE" > token
+        fi
+    environment: &as-admin
+      ROLE: agent
+      PILOTAGE_URL: *url
+      PILOTAGE_TOKEN: *admin-token
+      PILOTAGE_CA: /var/lib/service/certificate.pem
+    volumes:
+      - agent-access:/var/lib/pilotage
+      - home:/var/lib/service:ro
+    depends_on:
+      service: { condition: service_healthy }
+
+  scheduler-token:
+    <<: *make-token
+    environment: { <<: *as-admin, ROLE: scheduler }
+    volumes:
+      - scheduler-access:/var/lib/pilotage
+      - home:/var/lib/service:ro
+
+  agent1: &agent
+    build: { context: ., target: pilotage }
+    hostname: agent1
+    init: true
+    command: [sh, -c, "PILOTAGE_TOKEN=$$(cat /var/lib/access/token) exec pilotage agent"]
+    environment: &as-client
+      PILOTAGE_URL: *url
+      PILOTAGE_CA: /var/lib/access/certificate.pem
+      PILOTAGE_HOME: /var/lib/pilotage
+    volumes:
+      - agent-access:/var/lib/access:ro
+    depends_on:
+      agent-token: { condition: service_completed_successfully }
+    restart: unless-stopped
+
+  agent2:
+    <<: *agent
+    hostname: agent2
+
+  scheduler:
+    build: { context: ., target: pilotage }
+    init: true
+    command: [sh, -c, "PILOTAGE_TOKEN=$$(cat /var/lib/access/token) exec pilotage scheduler --name outside"]
+    environment: *as-client
+    volumes:
+      - scheduler-access:/var/lib/access:ro
+    depends_on:
+      scheduler-token: { condition: service_completed_successfully }
+    restart: unless-stopped
+
   tests:
     profiles: [tests]
     build: { context: ., target: tests }
@@ -62,3 +125,5 @@ services:
 volumes:
   database:
   home:
+  agent-access:
+  scheduler-access:

@@ -20,6 +20,7 @@ from tests.rig.wait import until
 
 ROOT = Path(__file__).parents[2]
 COMPOSE_FILE = ROOT / "docker-compose.yml"
+NAMESPACES = ["--net", "--mount", "--ipc", "--uts"]
 
 # What an image runs when the file gives it no command.
 STAND_INS = {"postgres": ["sh", str(Path(__file__).with_name("postgres-image.sh"))]}
@@ -32,9 +33,9 @@ def can_make_namespaces():
 
 
 def read_services(variables):
-    """The file's services, with each ${NAME} and ${NAME:?message} filled in."""
+    """The file's services, with each ${NAME}, ${NAME:?message} and $$ filled in."""
     text = re.sub(r"\$\{(\w+)(:\?.*?)?\}", lambda found: variables[found[1]], COMPOSE_FILE.read_text())
-    return yaml.safe_load(text)["services"]
+    return yaml.safe_load(text.replace("$$", "$"))["services"]
 
 
 class Project:
@@ -63,9 +64,9 @@ class Project:
                 self._start(name)
                 until(lambda name=name: self._is_healthy(name), f"{name} to be healthy", timeout=60)
 
-    def run(self, name):
+    def run(self, name, *more_arguments):
         """Run a service's command to its end. Gives its exit status."""
-        return self._start(name).wait()
+        return self._start(name, more_arguments).wait()
 
     def exec(self, name, *command):
         return subprocess.run(**self._inside(name, command), capture_output=True, text=True)
@@ -73,12 +74,15 @@ class Project:
     def log(self, name):
         return (self._folder / f"{name}.log").read_text(errors="replace")
 
-    def _start(self, name):
+    def _start(self, name, more_arguments=()):
         service = self.services[name]
-        for dependency in service.get("depends_on", {}):
+        for dependency, needed in service.get("depends_on", {}).items():
             self.up(dependency)
+            if needed["condition"] == "service_completed_successfully":
+                assert self._processes[dependency].wait() == 0, self.log(dependency)
         self._containers[name] = self._make_container(name)
         command = service.get("command") or STAND_INS[service["image"].partition(":")[0]]
+        command = [*command, *more_arguments]
         with (self._folder / f"{name}.log").open("ab") as log:
             self._processes[name] = subprocess.Popen(**self._inside(name, command), stdout=log, stderr=log)
         self._stack.callback(self._stop, name)
@@ -89,9 +93,9 @@ class Project:
         self._processes[name].wait()
 
     def _is_healthy(self, name):
-        assert self._processes[name].poll() is None, f"{name} exited:\n{self.log(name)}"
         if "healthcheck" not in self.services[name]:
             return True
+        assert self._processes[name].poll() is None, f"{name} exited:\n{self.log(name)}"
         form, *command = self.services[name]["healthcheck"]["test"]
         assert form == "CMD"
         return self.exec(name, *command).returncode == 0
@@ -99,6 +103,7 @@ class Project:
     def _make_container(self, name):
         setup = [
             shlex.join(["mount", "--bind", str(self._folder / "hosts"), "/etc/hosts"]),
+            shlex.join(["hostname", self.services[name].get("hostname", name)]),
             "mount -t tmpfs tmpfs /run",
             "mount -t tmpfs tmpfs /var/lib",
         ]
@@ -108,7 +113,7 @@ class Project:
             (self._folder / source).mkdir(exist_ok=True)
             setup.append(shlex.join(["mkdir", "-p", target]))
             setup.append(shlex.join(["mount", "--bind", "-o", mode, str(self._folder / source), target]))
-        container = self._hold("--net", "--mount", "--ipc", "--pid", "--fork", "--mount-proc", setup=setup)
+        container = self._hold(*NAMESPACES, "--pid", "--fork", "--mount-proc", setup=setup)
         address, link = self._addresses[name], f"veth{container.pid}"
         _ip(
             self._network,
@@ -129,7 +134,7 @@ class Project:
     def _inside(self, name, command):
         """Arguments for `subprocess` that run a command where the service runs."""
         pid = self._containers[name].pid
-        namespaces = ["--net", "--mount", "--ipc", f"--pid=/proc/{pid}/ns/pid_for_children"]
+        namespaces = [*NAMESPACES, f"--pid=/proc/{pid}/ns/pid_for_children"]
         path = os.pathsep.join(map(str, [Path(sys.executable).parent, binaries(), os.environ["PATH"]]))
         return {
             "args": ["nsenter", f"--target={pid}", *namespaces, f"--wdns={ROOT}", "--", *command],

@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import secrets
 import shutil
 import subprocess
@@ -10,6 +9,7 @@ import yaml
 
 from tests.packaging.containers import COMPOSE_FILE, Project, can_make_namespaces, read_services
 from tests.rig.postgres import binaries
+from tests.rig.wait import until
 
 SECRETS = {"POSTGRES_PASSWORD": f"p@ss/{secrets.token_hex(8)}", "PILOTAGE_ADMIN_TOKEN": secrets.token_hex(32)}
 
@@ -48,19 +48,42 @@ def test_ports_are_published_on_loopback_only():
     assert all(port.startswith("127.0.0.1:") for port in ports)
 
 
+def test_what_runs_units_or_places_them_gets_no_secret_of_the_service():
+    services = read_services(SECRETS)
+    for name in ("agent1", "agent2", "scheduler"):
+        assert not any(secret in json.dumps(services[name]) for secret in SECRETS.values())
+        assert [volume.split(":")[0] for volume in services[name]["volumes"]] == [
+            f"{name.rstrip('12')}-access"
+        ]
+
+
 @pytest.mark.skipif(not (can_make_namespaces() and binaries()), reason="needs root, namespaces and Postgres")
-def test_the_services_pass_their_tests_and_keep_their_state_in_volumes(tmp_path):
-    with Project(tmp_path, SECRETS) as project:
-        project.up()
-        assert project.run("tests") == 0, project.log("tests") + project.log("service")
-        assert re.search(r"\d+ passed", project.log("tests"))
-        for command in ("inventory declare node[1-4] --cores 2", "drain node2 fan"):
-            result = project.exec("service", "pilotage", *command.split())
-            assert result.returncode == 0, result.stderr
-        certificate = (tmp_path / "home/certificate.pem").read_text()
+def test_the_services_run_a_workload_and_keep_their_state_in_volumes(tmp_path):
+    def pilotage(*arguments):
+        result = project.exec("service", "pilotage", *arguments, "--json")
+        assert result.returncode == 0, result.stdout + result.stderr + project.log("scheduler")
+        return json.loads(result.stdout)
+
+    def kept_files():
+        return [(tmp_path / path).read_text() for path in ("home/certificate.pem", "agent-access/token")]
+
+    units = [{"array": "0-9", "command": "true", "cwd": "/"}]
+    (file := tmp_path / "workload.json").write_text(json.dumps({"scheduler": "outside", "units": units}))
 
     with Project(tmp_path, SECRETS) as project:
+        # The rest of the suite runs every integration test. One shows that they can reach this service.
+        assert project.run("tests", "-k", "test_revoking_a_token_ends_its_stream") == 0, project.log("tests")
+        assert "1 passed" in project.log("tests")
         project.up()
-        holds = json.loads(project.exec("service", "pilotage", "holds", "--json").stdout)["holds"]
-        assert [(hold["host"], hold["reason"]) for hold in holds] == [("node2", "fan")]
-        assert (tmp_path / "home/certificate.pem").read_text() == certificate
+        until(lambda: {node["host"] for node in pilotage("nodes")["nodes"]} == {"agent1", "agent2"})
+        roles = {token["name"]: token["role"] for token in pilotage("token", "list")["tokens"]}
+        assert roles == {"admin": "admin", "compose-agent": "agent", "compose-scheduler": "scheduler"}
+        pilotage("drain", "agent2", "fan")
+        pilotage("submit", str(file), "--wait")
+        kept = kept_files()
+
+    with Project(tmp_path, SECRETS) as project:
+        assert project.run("agent-token") == 0, project.log("agent-token")
+        assert [(hold["host"], hold["reason"]) for hold in pilotage("holds")["holds"]] == [("agent2", "fan")]
+        assert pilotage("status", "1")["counts"] == {"done": 10}
+        assert kept_files() == kept
