@@ -78,6 +78,10 @@ class Service:
     def stop(self) -> None:
         self._stopping.set()
 
+    def absent_agents(self) -> list[str]:
+        """The agents that it remembers, and that are not connected. Any thread may ask."""
+        return [id for id, agent in self._engine.leader.state.agents.copy().items() if not agent.channel]
+
     async def run(self) -> None:
         engine = asyncio.create_task(self._engine.run())
         stopping = asyncio.create_task(self._stopping.wait())

@@ -13,7 +13,7 @@ from pilotage.protocol import units
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.limits import MAX_DOCUMENT_BYTES, MAX_UNITS
 from pilotage.protocol.problems import Invalid
-from pilotage.protocol.requests import Name
+from pilotage.protocol.requests import Name, Timeout
 from pilotage.protocol.resources import check_name
 from pilotage.protocol.workload import MoreUnits, Numbers, Selection, Wait, WorkloadSpec
 from pilotage_service.api.auth import AsUser, AsViewer, Call
@@ -63,6 +63,7 @@ class WatchQuery(SelectionQuery):
         [], description="Send the units that enter this state. It may be repeated."
     )
     after: str | None = Field(None, description="Ignored: a watch always starts with a snapshot.")
+    timeout: Timeout | None = None
 
 
 async def own(call: Call, id: str) -> Workload:
@@ -162,7 +163,7 @@ async def watch(call: AsUser, id: str, query: Annotated[WatchQuery, Query()]) ->
     workload = await own(call, id)
     numbers = query.select(workload) if query.units or query.numbers is not None else None
     watched = progress.Watch(workload, numbers, query.show)
-    return MessageStream(call, partial(workloads.watch, call.leader, workload.id, watched))
+    return MessageStream(call, partial(workloads.watch, call.leader, workload.id, watched, query.timeout))
 
 
 async def _submit(

@@ -1,8 +1,10 @@
 """Finds workloads, in memory or in the store, and does the jobs on them that span several commits."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 
 from pilotage.protocol.acquire import BOOKMARK_SECONDS
 from pilotage.protocol.problems import Forbidden, NotFound
@@ -70,8 +72,11 @@ async def sweep(leader: Leader, row: WorkloadRow) -> None:
     await stored.sweep(leader.database, row)
 
 
-async def watch(leader: Leader, id: int, watched: Watch, _push: Push) -> AsyncGenerator[list[Frame]]:
+async def watch(
+    leader: Leader, id: int, watched: Watch, timeout: float | None, _push: Push
+) -> AsyncGenerator[list[Frame]]:
     last, repeat_at = None, 0.0
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     while True:
         changed = leader.outlets.signal(id)
         message = await leader.call(watched.next_message)
@@ -79,11 +84,12 @@ async def watch(leader: Leader, id: int, watched: Watch, _push: Push) -> AsyncGe
         if message["units"] or news != last or time.monotonic() >= repeat_at:
             yield [Frame.of(message)]
             last, repeat_at = news, time.monotonic() + BOOKMARK_SECONDS - 1
-        if message["reached"]:
+        if message["reached"] or (time.monotonic() >= deadline and not watched.has_more):
             return
         await asyncio.sleep(0 if watched.has_more else _WATCH_PAUSE)
         if not watched.has_more:
-            await changed.wait()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), timeout and deadline - time.monotonic())
 
 
 def _check_owner(caller: TokenRow, id: int, owner: str) -> None:
