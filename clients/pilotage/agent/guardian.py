@@ -35,7 +35,7 @@ class Guardian:
             pass  # someone killed it
 
 
-def _kill_units(agent: str) -> None:
+def kill_units(agent: str) -> None:
     from signal import SIGKILL
 
     from pilotage.agent import trees
@@ -70,7 +70,7 @@ def _say_goodbye(agent: str) -> None:
 def _guard(agent: str, folder: str) -> None:
     if os.read(0, 1):
         return
-    _kill_units(agent)
+    kill_units(agent)
     from pilotage.agent.folder import Folder
 
     Folder(folder).tidy()
