@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from pilotage.cli import acquire, inventory, nodes, tokens, verbs
+from pilotage.cli import acquire, inventory, logs, nodes, run, submit, tokens, verbs, workloads
 from pilotage.cli.agent import agent
 from pilotage.cli.scheduler import scheduler
 from pilotage.cli.serve import serve
@@ -18,6 +18,10 @@ app = typer.Typer(
 app.command()(serve)
 app.command()(agent)
 app.command()(scheduler)
+app.add_typer(run.app)
+app.add_typer(submit.app)
+app.add_typer(workloads.app)
+app.add_typer(logs.app)
 app.add_typer(nodes.app)
 app.add_typer(verbs.app)
 app.add_typer(acquire.app)

@@ -13,6 +13,7 @@ REFUSED, BAD_USAGE, TIMED_OUT = 1, 2, 124
 _CELL_WIDTH = 60
 _UNFOLDED_WIDTH = 19  # a narrow terminal folds hostlists and reasons, but not a time
 _STYLES = {"up": "green", "draining": "yellow", "drained": "yellow", "offline": "red", "excluded": "dim"}
+_STYLES |= {"done": "green", "running": "cyan", "failed": "red", "canceled": "dim"}
 
 Cell = str | int
 
