@@ -1,5 +1,6 @@
 """A tour: an admin drains and excludes nodes, a scheduler follows, and the service is killed.
 
+Then two agents run a workload, and one of their nodes is drained under it.
 It runs a service of its own, in a temporary folder and on a free port, and leaves nothing behind.
 """
 
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,6 +39,17 @@ def service(home: Path) -> Iterator[None]:
     finally:
         process.kill()
         process.wait()
+
+
+@contextmanager
+def agent(host: str) -> Iterator[None]:
+    print(f"\n$ pilotage agent --host {host} --cores 2 &", flush=True)
+    command = [*PILOTAGE, "agent", "--host", host, "--cores", "2"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
 
 
 def is_ready() -> bool:
@@ -89,7 +102,22 @@ def tour(home: Path, client: Client) -> None:
         admin("undrain", "node[2-3]")
         scheduler.hear()
         admin("history")
-    print("\nNothing was lost, and the scheduler went on from its cursor.")
+        print("\nNothing was lost, and the scheduler went on from its cursor.")
+        with agent("worker1"), agent("worker2"):
+            drain_under_a_workload(client)
+
+
+def drain_under_a_workload(client: Client) -> None:
+    admin("submit", "--name", "naps", "--array", "1-24", "--", "sleep", "0.5")
+    naps = client.workload(client.workloads(name="naps")["workloads"][0]["id"])
+    for progress in naps.watch(timeout=60, show=["running", "done"]):
+        if busy := [unit["host"] for unit in progress["units"]]:
+            break
+    admin("drain", busy[0], "kernel update", "--wait")
+    admin("nodes")
+    admin("wait", "naps")
+    hosts = Counter(unit["host"] for unit in naps.units())
+    print(f"\n{busy[0]} finished the {hosts[busy[0]]} units that it had, and the rest ran elsewhere.")
 
 
 def main() -> None:

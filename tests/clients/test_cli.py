@@ -6,6 +6,7 @@ from importlib.metadata import version
 import pytest
 
 from pilotage.cli.output import printable
+from tests.clients.commands import output
 from tests.rig.api import inventory
 
 
@@ -14,13 +15,6 @@ def service(shared_service):
     shared_service.load(inventory("n[1-4]", "0-3"))
     shared_service.do("online", "n[1-4]")
     return shared_service
-
-
-def output(service, *arguments, status=0, **options):
-    result = service.cli(*arguments, **options)
-    assert result.returncode == status, result.stderr
-    assert "Traceback" not in result.stderr
-    return result.stderr if status else result.stdout
 
 
 def rows(table):

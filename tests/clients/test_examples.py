@@ -55,4 +55,11 @@ def test_the_demo_resumes_after_a_kill_and_leaves_nothing(tmp_path):
     assert "bad fan" in after
     assert '"up": "1-2"' in after
     assert "snapshot" not in after
+    assert "kernel update" in after
+    assert "\n24 done\n" in after
     assert not list(tmp_path.iterdir())
+
+
+def test_the_pipeline_takes_its_second_step(cluster):
+    printed = subprocess.check_output([sys.executable, EXAMPLES / "pipeline.py"], env=cluster.env, text=True)
+    assert printed.startswith("26623 takes 307 steps; its neighbours take ")
