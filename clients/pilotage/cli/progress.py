@@ -108,14 +108,18 @@ def _ended_of(message: Progress) -> tuple[int, int]:
     return sum(counts.get(state, 0) for state in FINAL_STATES), sum(counts.values())
 
 
+def _words_of(message: Progress) -> str:
+    reason = message["reason"]
+    is_passing = not reason or "about to start" in reason  # it would flicker between short units
+    return summary(message["counts"]) + ("" if is_passing else f"; {reason}")
+
+
 class _Lines:
     def __init__(self) -> None:
         self._last, self._since = "", time.monotonic()
 
     def update(self, message: Progress) -> None:
-        line = "[{:,}/{:,}] ".format(*_ended_of(message)) + summary(message["counts"])
-        if message["reason"]:
-            line += f"; {message['reason']}"
+        line = "[{:,}/{:,}] ".format(*_ended_of(message)) + _words_of(message)
         if line != self._last and not message["reached"] and time.monotonic() - self._since >= _LINE_SECONDS:
             self._last, self._since = line, time.monotonic()
             _tell(line)
@@ -149,8 +153,7 @@ class _Bar:
 
     def update(self, message: Progress) -> None:
         ended, total = _ended_of(message)
-        text = "; ".join(filter(None, [summary(message["counts"]), message["reason"]]))
-        self._bar.update(self._task, completed=ended, total=total, description=printable(text))
+        self._bar.update(self._task, completed=ended, total=total, description=printable(_words_of(message)))
 
     @contextmanager
     def aside(self) -> Iterator[None]:
