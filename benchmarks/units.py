@@ -37,8 +37,8 @@ async def rows() -> AsyncIterator[Row]:
         (f"One hop of a chain of {CHAIN}", "ms", "hop_ms", "bare spawns", {"at_most": 6}),
         ("One unit, submit to result", "ms", "single_ms", "Parsl", {"at_most": 1}),
         (f"Submitting {QUEUE:,} distinct units", "s", "queue_s", "HyperQueue", {"at_most": 1}),
-        ("The service's memory then, without Postgres", "MB", "server_mb", "HyperQueue", {"at_most": 1}),
-        ("The same, with the client's", "MB", "total_mb", None, {}),
+        ("The service's growth in memory for them", "MB", "growth_mb", "HyperQueue", {"at_most": 1}),
+        ("All memory then, with the client's, without Postgres", "MB", "total_mb", None, {}),
     ]:
         for name, peer in peers.items():
             if key in peer:

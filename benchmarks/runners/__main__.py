@@ -25,8 +25,10 @@ def measure(name: str, bag: int, chain: int, single: int, queue: int) -> dict[st
                 figures["single_ms"] = median(runner.chain(1) for _ in range(single)) * 1000
     if queue:
         with TemporaryDirectory() as folder, start(Path(folder), working=False) as runner:
+            before = runner.memory()
             figures["queue_s"] = runner.queue(queue)
-            figures["server_mb"], figures["total_mb"] = (size / 1e6 for size in runner.memory())
+            after = runner.memory()
+            figures["growth_mb"], figures["total_mb"] = (after[0] - before[0]) / 1e6, after[1] / 1e6
     return figures
 
 
