@@ -9,6 +9,7 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from pilotage.protocol.files import File
 from pilotage.protocol.units import Stream
 
 CHANNEL_PATH = "/v1/agents/channel"
@@ -16,14 +17,16 @@ PROTOCOL_VERSION = 1
 
 Key = tuple[int, int, int]  # workload, unit number, attempt
 
-# `lost` is an attempt that the agent stopped for a reason of its own, such as leaving.
-Outcome = Literal["done", "failed", "canceled", "lost"]
+# `lost` is an attempt that the agent stopped for a reason of its own, such as leaving; `expired`,
+# one that it stopped because its pilot was running out.
+Outcome = Literal["done", "failed", "canceled", "lost", "expired"]
 
 
 class Hello(TypedDict):
     """`agent` is random, and lasts as long as the process. `cores` and `gpus` are idsets.
 
     `attempts` is all that it has started, and whose result the service has not acknowledged.
+    The token says which pilot it is of; `age` is how many seconds of that pilot's walltime have passed.
     """
 
     protocol: int
@@ -34,12 +37,14 @@ class Hello(TypedDict):
     memory: int
     attributes: dict[str, str]
     attempts: list[Key]
+    age: NotRequired[float]
 
 
 class Welcome(TypedDict):
     """Use only these `cores` and `gpus`, a subset of the hello's. Report at least every `heartbeat` seconds.
 
-    Kill the attempts in `forget`, and never report on them: they were given up.
+    Kill the attempts in `forget`, and never report on them: they were given up. `values` is for
+    `{{site.NAME}}`. In a pilot, stop all units in `closes_in` seconds; the pilot ends `margin` seconds later.
     """
 
     rank: int
@@ -47,6 +52,9 @@ class Welcome(TypedDict):
     gpus: str
     heartbeat: float
     forget: list[Key]
+    values: dict[str, str]
+    closes_in: float | None
+    margin: float
 
 
 class Refusal(TypedDict):
@@ -57,12 +65,18 @@ class Refusal(TypedDict):
 
 
 class Run(TypedDict):
-    """`spec` is a `UnitSpec` as JSON text, the same for a whole array. Sizes are MiB, and times seconds."""
+    """`spec` is a `UnitSpec` as JSON text, the same for a whole array. Sizes are MiB, and times seconds.
+
+    `inputs` is every file to put in the sandbox, with the last checkpoint, each at its `path`: read them
+    with `GET /v1/blobs/{hash}?workload=&unit=`. `hosts` is the nodes of a multi-node unit, this one first.
+    """
 
     key: Key
     name: str
     index: int | None
     spec: str
+    inputs: NotRequired[list[File]]
+    hosts: NotRequired[list[str]]
 
 
 class Peek(TypedDict):
@@ -84,14 +98,17 @@ class Orders(TypedDict, total=False):
     `ack`: the results of reports up to this number are stored. `cancel`: return each if it is queued,
     else kill it and report it `canceled`. `recall`: return all that is queued, and if it is not 0, say
     `empty` with this number once nothing runs. The service answers a report that says nothing with an
-    `ack` too, so silence for several heartbeats means a dead connection.
+    `ack` too, so silence for several heartbeats means a dead connection. `forget` is as in `Welcome`.
+    `leave` gives the reason why its pilot has ended: kill all units and exit, reporting nothing.
     """
 
     ack: int
+    forget: list[Key]
     run: list[Run]
     cancel: list[Key]
     recall: int
     peek: list[Peek]
+    leave: str
 
 
 class Output(TypedDict, total=False):
@@ -106,7 +123,11 @@ class Output(TypedDict, total=False):
 
 
 class Result(TypedDict):
-    """`reason` is for what the exit code or the signal does not say: a timeout, a missing program."""
+    """`reason` is for what the exit code or the signal does not say: a timeout, a missing program.
+
+    `outputs` and `checkpoint` are stored already, or bring their data. A checkpoint's paths are those in
+    the sandbox.
+    """
 
     key: Key
     outcome: Outcome
@@ -117,6 +138,8 @@ class Result(TypedDict):
     reason: NotRequired[str]
     stdout: NotRequired[Output]
     stderr: NotRequired[Output]
+    outputs: NotRequired[list[File]]
+    checkpoint: NotRequired[list[File]]
 
 
 class Step(TypedDict):

@@ -8,7 +8,10 @@ from pilotage.protocol.acquire import Bookmark
 
 
 class NodeAd(TypedDict):
-    """A node that has an agent, and all that it offers. Only a node that is `up` takes units."""
+    """A node that has an agent, and all that it offers. Only a node that is `up` takes units.
+
+    A pilot's node starts nothing that would run past `closes`. `values` names its site's values.
+    """
 
     rank: int
     host: str
@@ -18,6 +21,10 @@ class NodeAd(TypedDict):
     memory: int
     properties: list[str]
     attributes: dict[str, str]
+    pilot: int | None
+    site: str | None
+    values: list[str]
+    closes: float | None
 
 
 class Free(TypedDict):
@@ -38,19 +45,27 @@ class Free(TypedDict):
 
 
 class UnitNeeds(TypedDict):
+    """Cores, GPUs and memory are for each of `nodes` nodes, which must all have the same `pilot`.
+
+    The command runs on the first rank of the placement. The nodes must have each of `values`.
+    """
+
     cores: int
     gpus: int
     memory: int
     priority: int
     runtime: float | None
     rerun: bool
+    nodes: int
+    values: list[str]
 
 
 class ReadyGroup(TypedDict):
     """Ready units of one workload that are equal for scheduling. `units` is an idset of their numbers.
 
     `attempt` is the number that their next attempt will have. `avoid` is the rank where they have
-    just failed: any other node that is big enough is better, even a busy one.
+    just failed: any other node that is big enough is better, even a busy one. Unless `pilots` is null,
+    they may go only to the nodes of those pilots.
     """
 
     id: int
@@ -58,6 +73,7 @@ class ReadyGroup(TypedDict):
     attempt: int
     needs: UnitNeeds
     avoid: int | None
+    pilots: list[int] | None
     units: str
 
 

@@ -1,12 +1,13 @@
 """The shape of a workload file, and the bodies of requests about workloads."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Required
+from typing import Annotated, Any, Literal, NotRequired, Required
 
 from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, with_config
 from typing_extensions import TypedDict
 
 from pilotage.protocol import limits, quantities
+from pilotage.protocol.files import File
 from pilotage.protocol.requests import Body, Name, Timeout
 from pilotage.protocol.units import UnitState
 
@@ -30,6 +31,13 @@ Command = Annotated[
     Annotated[Filled, Tag("<text>")] | Annotated[list[Text], Field(min_length=1), Tag("<list>")],
     Discriminator(_form),
 ]
+Manifest = Annotated[
+    dict[str, list[File]],
+    Field(
+        description="The files of each local source in `inputs`, by the source with `{{index}}` filled in."
+    ),
+]
+Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Numbers = Annotated[str, Field(description="An idset of unit numbers, which count from 0 in a workload.")]
 
 
@@ -42,6 +50,7 @@ class UnitSpec(TypedDict, total=False):
     cores: Annotated[int, Field(ge=1, le=limits.MAX_DEVICES)]
     gpus: Annotated[int, Field(ge=0, le=limits.MAX_DEVICES)]
     memory: Mebibytes
+    nodes: Annotated[int, Field(ge=1, le=limits.MAX_DEVICES)]
     array: Filled
     stage: Name
     after: list[str]
@@ -57,11 +66,15 @@ class UnitSpec(TypedDict, total=False):
     timeout: Seconds
     runtime: Seconds
     rerun: bool
+    inputs: list[Filled]
+    outputs: list[Filled]
+    checkpoint: list[Filled]
 
 
 @with_config(_CLOSED)
 class MoreUnits(TypedDict):
     units: list[UnitSpec]
+    files: NotRequired[Manifest]
 
 
 @with_config(_CLOSED)
@@ -71,6 +84,9 @@ class WorkloadSpec(TypedDict, total=False):
     open: bool
     max_failures: Annotated[int, Field(ge=1, le=limits.MAX_UNITS)]
     scheduler: Name
+    binding: Literal["early", "late"]
+    pilots: Annotated[list[Annotated[int, Field(ge=1, lt=2**62)]], Field(min_length=1, max_length=10_000)]
+    files: Manifest
 
 
 class Selection(Body):
@@ -94,3 +110,7 @@ class Proposal(Body):
         description="An idset, or a list."
     )
     queue: bool = Field(False, description="If the node has no room, let the unit wait in its agent's queue.")
+
+
+class Hashes(Body):
+    hashes: list[Hash] = Field(max_length=limits.MAX_FILES)
