@@ -19,6 +19,7 @@ def upgrade() -> None:
         sa.Column("attributes", sa.Text(), nullable=False),
         sa.Column("online", sa.Boolean(), nullable=False),
         sa.Column("empty", sa.Boolean(), nullable=False),
+        sa.Column("pilot", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -40,18 +41,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("workload", "unit", "attempt"),
     )
     op.create_table(
-        "blob_uses",
-        sa.Column("workload", sa.BigInteger(), autoincrement=False, nullable=False),
-        sa.Column("hash", sa.Text(), autoincrement=False, nullable=False),
-        sa.PrimaryKeyConstraint("workload", "hash"),
-    )
-    op.create_index("blob_uses_by_hash", "blob_uses", ["hash"], unique=False)
-    op.create_table(
         "descriptions",
         sa.Column("workload", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("first", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("submission", sa.Integer(), nullable=False),
         sa.Column("units", sa.Text(), nullable=False),
+        sa.Column("files", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("workload", "first"),
     )
     op.create_table(
@@ -69,6 +64,15 @@ def upgrade() -> None:
         sa.Column("since", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("host"),
     )
+    op.create_table(
+        "files",
+        sa.Column("workload", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("hash", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("inline", sa.Boolean(), autoincrement=False, nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=True),
+        sa.PrimaryKeyConstraint("workload", "hash", "inline"),
+    )
+    op.create_index("files_by_hash", "files", ["hash"], unique=False)
     op.create_table(
         "history",
         sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -120,6 +124,31 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("rank"),
     )
     op.create_table(
+        "pilots",
+        sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("site", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("nodes", sa.Integer(), nullable=False),
+        sa.Column("cores", sa.Integer(), nullable=False),
+        sa.Column("gpus", sa.Integer(), nullable=False),
+        sa.Column("walltime", sa.Double(), nullable=False),
+        sa.Column("queue", sa.Text(), nullable=True),
+        sa.Column("account", sa.Text(), nullable=True),
+        sa.Column("idle_timeout", sa.Double(), nullable=True),
+        sa.Column("job_name", sa.Text(), nullable=False),
+        sa.Column("requested", sa.Double(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("stderr", sa.Text(), nullable=True),
+        sa.Column("job", sa.Text(), nullable=True),
+        sa.Column("launched", sa.Double(), nullable=True),
+        sa.Column("started", sa.Double(), nullable=True),
+        sa.Column("ended", sa.Double(), nullable=True),
+        sa.Column("released", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("pilots_by_release", "pilots", ["released", "id"], unique=False)
+    op.create_table(
         "properties",
         sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("ranks", sa.Text(), nullable=False),
@@ -129,6 +158,20 @@ def upgrade() -> None:
         "settings",
         sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "sites",
+        sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("launcher", sa.Text(), nullable=False),
+        sa.Column("values", sa.Text(), nullable=False),
+        sa.Column("defaults", sa.Text(), nullable=False),
+        sa.Column("max_pilots", sa.Integer(), nullable=True),
+        sa.Column("revision", sa.Text(), nullable=False),
+        sa.Column("failed_starts", sa.Integer(), nullable=False),
+        sa.Column("last_failure", sa.Text(), nullable=False),
+        sa.Column("failed_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
@@ -157,7 +200,18 @@ def upgrade() -> None:
         sa.Column("started", sa.Double(), nullable=True),
         sa.Column("ended", sa.Double(), nullable=True),
         sa.Column("overflow", sa.Text(), nullable=True),
+        sa.Column("pilot", sa.BigInteger(), nullable=True),
+        sa.Column("expiries", sa.Integer(), nullable=False),
+        sa.Column("outputs", sa.Text(), nullable=True),
+        sa.Column("checkpoint", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("workload", "number"),
+    )
+    op.create_table(
+        "uploads",
+        sa.Column("owner", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("hash", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("owner", "hash"),
     )
     op.create_table(
         "workloads",

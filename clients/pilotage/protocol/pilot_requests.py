@@ -33,7 +33,7 @@ class RequestPilot(Shape):
 class RegisterSite(Body):
     launcher: Name
     values: dict[ValueName, Text] = Field({}, max_length=1000, description="For `{{site.NAME}}`.")
-    defaults: Shape = Shape()
+    defaults: Shape = Field(default_factory=Shape.model_construct)
     max_pilots: int | None = Field(
         None, ge=1, le=100_000, description="Start up to this many for ready units."
     )

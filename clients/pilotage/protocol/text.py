@@ -16,3 +16,8 @@ def quoted(value: object) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def printable(text: str) -> str:
+    """The text with each control character written as an escape."""
+    return CONTROL_CHARACTER.sub(lambda found: repr(found[0])[1:-1], text)

@@ -15,6 +15,8 @@ class Needs(NamedTuple):
     priority: int
     runtime: float | None
     rerun: bool
+    nodes: int
+    values: list[str]
 
 
 class Kind(NamedTuple):

@@ -2,43 +2,21 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Annotated
 
-from fastapi import Query
-from pydantic import BaseModel, Field
 from pydantic_core import to_json
 from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from pilotage.protocol.channel import CHANNEL_PATH, Refusal
-from pilotage.protocol.limits import MAX_BLOB_BYTES
 from pilotage.protocol.problems import PilotageError, Unauthorized
 from pilotage_service.api.auth import Admits, AsAgent, Call
 from pilotage_service.api.routing import new_router, problem_response
-from pilotage_service.core import agents, files
+from pilotage_service.core import agents
 from pilotage_service.engine.channel import AgentChannel
 
 router = new_router("agents")
 
-Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-
 _HELLO_SECONDS = 30
-
-
-class BlobQuery(BaseModel):
-    workload: int = Field(description="The workload that the file is for.")
-
-
-@router.put("/blobs/{hash}", status_code=201)
-async def put_blob(call: AsAgent, hash: Hash, query: Annotated[BlobQuery, Query()]) -> dict[str, int]:
-    """Store the body under its SHA-256."""
-    leader = call.leader
-    leader.apply(files.check_runs, call.token, query.workload)
-    async with leader.blobs.receive(hash, call.body(MAX_BLOB_BYTES)) as arrival:
-        async with leader.lock("blobs"):
-            await leader.call(files.use_blob, call.token, query.workload, hash)
-        await leader.blobs.keep(arrival)
-    return {"size": arrival.size}
 
 
 @router.post("/agents/{id}/goodbye")

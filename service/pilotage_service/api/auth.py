@@ -33,7 +33,7 @@ class Call:
 
     @property
     def is_revoked(self) -> bool:
-        return self.leader.state.tokens[self.token.hash].revoked
+        return self.leader.state.tokens.get(self.token.hash) is not self.token
 
     async def body(self, limit: int) -> AsyncIterator[bytes]:
         promised, size = int(self.headers.get(b"content-length", 0)), 0
@@ -90,4 +90,8 @@ AsMonitor = Annotated[Call, Security(Admits("monitor"))]
 AsUser = Annotated[Call, Security(Admits("user"))]
 AsScheduler = Annotated[Call, Security(Admits("scheduler"))]
 AsAgent = Annotated[Call, Security(Admits("agent"))]
+AsSite = Annotated[Call, Security(Admits("site"))]
+AsUserOrSite = Annotated[Call, Security(Admits("user", "site"))]
+AsUserOrAgent = Annotated[Call, Security(Admits("user", "agent"))]
+AsAgentOrSite = Annotated[Call, Security(Admits("agent", "site"))]
 AsAdmin = Annotated[Call, Security(Admits())]

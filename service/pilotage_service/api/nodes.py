@@ -134,8 +134,9 @@ async def list_holds(call: AsViewer, query: Annotated[HoldQuery, Query()]) -> Ho
 @router.get("/history")
 async def list_history(call: AsViewer, query: Annotated[HistoryQuery, Query()]) -> HistoryPage:
     """Who did what, when and why. Host names need not be those of present nodes."""
-    named = None if query.targets is None else targets.parse(query.targets)
+    named = None if query.targets is None else targets.parse(call.leader.state.cluster, query.targets)
     if isinstance(named, IdSet):
         named = await call.leader.call(lambda state: targets.hosts_named(state.cluster, str(named)))
+    named = named and targets.at_every_site(call.leader.state.cluster, named)
     await call.leader.committed()
     return await read_history(call.leader.database, named, query.after, query.limit)

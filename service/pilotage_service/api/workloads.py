@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import Annotated, Any
 
@@ -21,7 +22,7 @@ from pilotage_service.api.routing import BodyLimit, Limit, QueryModel, new_route
 from pilotage_service.api.streaming import MessageStream, describe_stream
 from pilotage_service.core import control, progress, reasons, submission
 from pilotage_service.core.work import Workload
-from pilotage_service.engine import workloads
+from pilotage_service.engine import files, workloads
 from pilotage_service.engine.workloads import number_of
 from pilotage_service.store.workloads import read_workloads
 
@@ -73,7 +74,9 @@ async def own(call: Call, id: str) -> Workload:
 @router.post("/workloads", **_ONCE)
 async def submit(call: AsUser, body: Annotated[WorkloadSpec, _LARGE]) -> units.Submitted:
     """Store a workload, whole or not at all."""
-    return await _submit(call, body, partial(submission.submit, call.leader.state, call.token.name, body))
+    return await _submit(
+        call, None, body, partial(submission.submit, call.leader.state, call.token.name, body)
+    )
 
 
 @router.get("/workloads")
@@ -114,8 +117,8 @@ async def add_units(call: AsUser, id: str, body: Annotated[MoreUnits, _LARGE]) -
     """Add to an open workload."""
     async with call.leader.lock("grow", number_of(id)):
         workload = await own(call, id)
-        add = partial(submission.add, call.leader.state, workload, body["units"])
-        return await _submit(call, [workload.id, body], add)
+        add = partial(submission.add, call.leader.state, call.token.name, workload, body)
+        return await _submit(call, workload.id, body, add)
 
 
 @router.post("/workloads/{id}/close")
@@ -167,14 +170,24 @@ async def watch(call: AsUser, id: str, query: Annotated[WatchQuery, Query()]) ->
 
 
 async def _submit(
-    call: Call, request: object, command: Callable[[submission.Idempotency | None], submission.Slices]
+    call: Call,
+    workload: int | None,
+    body: WorkloadSpec | MoreUnits,
+    command: Callable[[submission.Idempotency | None], submission.Slices],
 ) -> units.Submitted:
-    if (key := call.header("idempotency-key")) is None:
-        return await call.leader.in_slices(command(None))
-    try:
-        check_name("Idempotency-Key", key)
-    except ValueError as error:
-        raise Invalid(str(error)) from None
-    once = submission.Idempotency(call.token.name, key, hashlib.sha256(to_json(request)).hexdigest())
-    async with call.leader.lock("submit", once.owner, once.key):
-        return await call.leader.in_slices(command(once))
+    leader, once = call.leader, None
+    async with AsyncExitStack() as stack:
+        if (key := call.header("idempotency-key")) is not None:
+            try:
+                check_name("Idempotency-Key", key)
+            except ValueError as error:
+                raise Invalid(str(error)) from None
+            once = submission.Idempotency(
+                call.token.name, key, hashlib.sha256(to_json([workload, body])).hexdigest()
+            )
+            await stack.enter_async_context(leader.lock("submit", once.owner, once.key))
+        if blobs := {
+            f["hash"] for listed in body.get("files", {}).values() for f in listed if "data" not in f
+        }:
+            await stack.enter_async_context(files.claiming(leader, call.token.name, blobs))
+        return await leader.in_slices(command(once))

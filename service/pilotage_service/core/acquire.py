@@ -7,6 +7,7 @@ from pydantic_core import to_json
 
 from pilotage.protocol.acquire import Snapshot
 from pilotage.protocol.idset import IdSet
+from pilotage_service.core.pilot_listing import expiries
 from pilotage_service.core.recall import tell_agents
 from pilotage_service.core.rows import EventRow
 from pilotage_service.core.state import State
@@ -48,6 +49,7 @@ def announce(state: State, touched: IdSet, shape: Reshaping = _SAME_SHAPE) -> No
         "down": ((was_up | shape.grown) - up) | shape.shrunk,
         "property-add": {name: str(ranks) for name, ranks in shape.added.items()},
         "property-remove": {name: str(ranks) for name, ranks in shape.removed.items()},
+        "expires": shape.grown and state.pilots and expiries(state, shape.grown),
         "shrink": shape.shrunk,
     }
     told.up ^= up ^ was_up
@@ -62,7 +64,7 @@ def announce(state: State, touched: IdSet, shape: Reshaping = _SAME_SHAPE) -> No
 
 def snapshot(state: State) -> Snapshot:
     cluster, told = state.cluster, state.announced
-    return {
+    whole: Snapshot = {
         "type": "snapshot",
         "seq": told.seq,
         "cursor": told.cursor,
@@ -72,6 +74,9 @@ def snapshot(state: State) -> Snapshot:
         "up": str(told.up),
         "down": str(cluster.ranks - told.up),
     }
+    if expires := expiries(state, cluster.ranks):
+        whole["expires"] = expires
+    return whole
 
 
 def seq_of(cursor: str) -> int | None:

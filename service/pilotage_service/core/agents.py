@@ -4,16 +4,18 @@ from pilotage.protocol import hostlist
 from pilotage.protocol.channel import Hello, Welcome
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.limits import MAX_DEVICES
+from pilotage.protocol.pilots import margin
 from pilotage.protocol.problems import Conflict, Forbidden, Invalid, Unavailable
 from pilotage.protocol.resources import check_name
 from pilotage.protocol.text import quoted
-from pilotage_service.core import attempts
+from pilotage_service.core import attempts, pilots
 from pilotage_service.core.acquire import Reshaping, announce
+from pilotage_service.core.agent import Agent, Offer
+from pilotage_service.core.allocation import Pilot
 from pilotage_service.core.lifecycle import settle_unit
 from pilotage_service.core.rows import TokenRow
 from pilotage_service.core.seating import declared_nodes, hang_up, seat, unseat
 from pilotage_service.core.state import State
-from pilotage_service.core.work import Agent, Offer
 
 OFFLINE_AFTER = 30.0
 _LONGEST_HEARTBEAT = 5.0
@@ -27,7 +29,10 @@ def greet(state: State, caller: TokenRow, hello: Hello, lost_after: float) -> tu
         touched = IdSet([agent.rank])
     else:
         agent = Agent(hello["agent"], caller.name, hello["host"], _offer(hello), state.now)
-        _make_room(state, agent.host)
+        if pilot := pilots.of_token(state, caller):
+            _join(state, agent, pilot, hello.get("age", 0))
+        else:
+            _make_room(state, agent.host)
         touched = seat(state, agent, shape)
     state.last_channel += 1
     agent.channel, agent.recall, agent.queue = state.last_channel, 0, 0
@@ -35,7 +40,7 @@ def greet(state: State, caller: TokenRow, hello: Hello, lost_after: float) -> tu
     state.out.agents[agent.id] = agent.row()
 
     held = set(hello["attempts"])
-    for unit in list(agent.units):
+    for unit in [unit for unit in agent.units if unit.agent is agent]:
         if unit.key in held:
             held.remove(unit.key)
             settle_unit(state, unit)  # repeats a cancel that it may have missed
@@ -44,14 +49,15 @@ def greet(state: State, caller: TokenRow, hello: Hello, lost_after: float) -> tu
         else:
             attempts.lose(state, unit, f"the agent on {agent.host} no longer knew of it")
     announce(state, touched, shape)
-    heartbeat = min(_LONGEST_HEARTBEAT, lost_after / 4)
-    cores, gpus = str(agent.cores), str(agent.gpus)
     return agent, {
         "rank": agent.rank,
-        "cores": cores,
-        "gpus": gpus,
-        "heartbeat": heartbeat,
+        "cores": str(agent.cores),
+        "gpus": str(agent.gpus),
+        "heartbeat": min(_LONGEST_HEARTBEAT, lost_after / 4),
         "forget": list(held),
+        "values": agent.values,
+        "closes_in": agent.pilot.time_left(state.now) if agent.pilot else None,
+        "margin": margin(agent.pilot.walltime) if agent.pilot else 0,
     }
 
 
@@ -74,17 +80,21 @@ def say_goodbye(state: State, caller: TokenRow, id: str) -> None:
         dismiss(state, agent, f"the agent on {agent.host} died")
 
 
-def dismiss(state: State, agent: Agent, why: str) -> None:
+def dismiss(state: State, agent: Agent, why: str, *, orderly: bool = False) -> None:
     for unit in list(agent.units):
         attempts.lose(state, unit, why)
     hang_up(state, agent)
     shape = Reshaping()
     announce(state, unseat(state, agent, shape), shape)
+    if agent.pilot and not agent.pilot.agents:
+        pilots.end_with_its_agents(state, agent.pilot, why, orderly=orderly)
 
 
 def notice_silence(state: State, lost_after: float, *, paused: bool) -> None:
     """If the service itself was `paused`, every agent looks late, so each gets a fresh grace period."""
     silent = IdSet()
+    if paused:
+        state.listening_since = state.now
     for agent in list(state.agents.values()):
         if paused:
             agent.last_heard = state.now
@@ -97,6 +107,14 @@ def notice_silence(state: State, lost_after: float, *, paused: bool) -> None:
             silent.add(agent.rank)
     if silent:
         announce(state, silent)
+
+
+def _join(state: State, agent: Agent, pilot: Pilot, age: float) -> None:
+    if len(pilot.agents) >= pilot.nodes:
+        raise Conflict(f"pilot {pilot.id} already has an agent on each of its nodes")
+    site = state.sites[pilot.site]
+    agent.pilot, agent.values, site.node_memory = pilot, site.values, agent.offer.memory
+    pilots.activate(state, pilot, age)
 
 
 def _make_room(state: State, host: str) -> None:
@@ -114,7 +132,8 @@ def _make_room(state: State, host: str) -> None:
 
 def _offer(hello: Hello) -> Offer:
     try:
-        check_name("agent id", hello["agent"])
+        if " " in check_name("agent id", hello["agent"]):
+            raise ValueError("an agent id cannot hold a space")
         if hostlist.expand(hello["host"], most=1) != [hello["host"]]:
             raise ValueError(f"{quoted(hello['host'])} is not a host name")
         cores, gpus = (IdSet.parse(ids, most=MAX_DEVICES) for ids in (hello["cores"], hello["gpus"]))

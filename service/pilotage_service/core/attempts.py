@@ -3,14 +3,18 @@
 import signal as signals
 from binascii import a2b_base64
 
+from pydantic_core import to_json
+
 from pilotage.protocol.channel import Output, Result
-from pilotage_service.core import quarantine
+from pilotage_service.core import files, quarantine
+from pilotage_service.core.agent import Agent
 from pilotage_service.core.lifecycle import CANCELED, move, settle_unit, take_back
 from pilotage_service.core.rows import AttemptRow
 from pilotage_service.core.state import State
 from pilotage_service.core.work import Unit
 
 MOST_LOSSES = 5
+MOST_EXPIRIES = 3
 AVOID_SECONDS = 10.0  # how long a retry holds out for another node
 
 _SIGNAL_NAMES = {number.value: f" ({number.name})" for number in signals.Signals}
@@ -22,10 +26,14 @@ def give_back(state: State, unit: Unit) -> None:
     take_back(state, unit)
     unit.attempts -= 1
     unit.host = None
+    if not unit.workload.binds_early:
+        unit.pilot = None
     settle_unit(state, unit)
 
 
 def lose(state: State, unit: Unit, why: str) -> None:
+    if unit.agent and unit.others:  # the node that went may not be the one with the command
+        state.orders_for(unit.agent).setdefault("forget", []).append(unit.key)
     started = unit.started or state.now
     end(
         state,
@@ -35,9 +43,13 @@ def lose(state: State, unit: Unit, why: str) -> None:
 
 
 def end(state: State, unit: Unit, result: Result) -> None:
-    agent, outcome = unit.agent, result["outcome"]
+    agent = unit.agent
     assert agent
+    if _was_cut_short(state, agent, result):
+        result["outcome"], result["reason"] = "expired", "its pilot's walltime ran out"
+    outcome = result["outcome"]
     reason = None if outcome == "done" else _reason(result)
+    has_progressed = _keep_files(state, unit, result)
     _record(state, unit, result, reason)
     take_back(state, unit)
     if outcome == "done":
@@ -45,6 +57,14 @@ def end(state: State, unit: Unit, result: Result) -> None:
         quarantine.note_success(state, unit, agent)
     elif outcome == "canceled" or unit.number in unit.workload.canceling:
         move(state, unit, "canceled", CANCELED)
+    elif outcome == "expired":
+        unit.expiries = 0 if has_progressed else unit.expiries + 1
+        if not unit.entry.needs.rerun:
+            move(state, unit, "failed", f"{reason}, and rerun is false")
+        elif unit.expiries >= MOST_EXPIRIES:
+            move(state, unit, "failed", f"{unit.expiries} pilots ran out under it, with no new checkpoint")
+        else:
+            settle_unit(state, unit)
     elif outcome == "lost":
         unit.losses += 1
         if not unit.entry.needs.rerun:
@@ -69,9 +89,30 @@ def stop_avoiding(state: State) -> None:
     while avoiding and avoiding[0][0] <= state.now:
         unit = avoiding.popleft()[1]
         if unit.state == "ready" and unit.avoid is not None:
-            state.queues.remove(unit)
-            unit.avoid = None
-            state.queues.add(unit)
+            with state.queues.regrouping(unit):
+                unit.avoid = None
+
+
+def _was_cut_short(state: State, agent: Agent, result: Result) -> bool:
+    """At walltime a batch system kills in no order, so a unit may die before its agent knows why."""
+    killed = result["outcome"] == "failed" and ("signal" in result or result.get("exit_code") in (137, 143))
+    if not agent.pilot or not (result["outcome"] == "lost" or (killed and "reason" not in result)):
+        return False
+    return agent.pilot.time_left(min(state.now, result["ended"])) <= 0
+
+
+def _keep_files(state: State, unit: Unit, result: Result) -> bool:
+    """Returns whether there is a new checkpoint."""
+    if "outputs" not in result and "checkpoint" not in result:
+        return False
+    outputs, checkpoint = result.get("outputs", []), result.get("checkpoint", [])
+    for file in outputs + checkpoint:
+        if "data" in file:
+            files.keep(state, unit.workload.id, file)
+    unit.outputs, earlier = to_json(outputs).decode(), unit.checkpoint
+    if checkpoint:
+        unit.checkpoint = to_json(sorted(checkpoint, key=lambda file: file["path"])).decode()
+    return unit.checkpoint != earlier
 
 
 def _reason(result: Result) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.nodes import NodeState
 from pilotage.protocol.resources import Hardware, R, Resources
+from pilotage_service.core.agent import Agent
 from pilotage_service.core.rows import ExclusionRow, HoldRow, LivenessRow
-from pilotage_service.core.work import Agent
 
 
 @dataclass(slots=True, eq=False)
@@ -18,6 +18,12 @@ class Node:
     hardware: Hardware
     declared: bool = True
     agent: Agent | None = None
+    site: str | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What is said of either name applies to the node."""
+        return (self.host, f"{self.site}:{self.host}") if self.site else (self.host,)
 
 
 @dataclass
@@ -25,6 +31,7 @@ class Cluster:
     nodes: dict[int, Node] = field(default_factory=dict)
     properties: dict[str, IdSet] = field(default_factory=dict)
     scheduling: Any = None
+    site_names: set[str] = field(default_factory=set)
 
     # These belong to host names, so that they follow a host through a change of rank.
     holds: dict[str, dict[str, HoldRow]] = field(default_factory=dict)
@@ -44,14 +51,15 @@ class Cluster:
 
     def add(self, node: Node) -> None:
         self.nodes[node.rank] = node
-        self.nodes_of.setdefault(node.host, []).append(node)
+        for name in node.names:
+            self.nodes_of.setdefault(name, []).append(node)
         self.ranks.add(node.rank)
         alike = self.hardware.get(node.hardware) or self.hardware.setdefault(node.hardware, IdSet())
         alike.add(node.rank)
         self._document = None
 
     def remove(self, ranks: IdSet) -> None:
-        for host in {self.nodes.pop(rank).host for rank in ranks}:
+        for host in {name for rank in ranks for name in self.nodes.pop(rank).names}:
             self.nodes_of[host] = [node for node in self.nodes_of[host] if node.rank in self.nodes]
             if not self.nodes_of[host]:
                 del self.nodes_of[host]
@@ -72,20 +80,25 @@ class Cluster:
         for members in (self.held, self.excluded, self.online, self.busy):
             members -= ranks
         for rank in ranks:
-            host, agent = self.nodes[rank].host, self.nodes[rank].agent
-            if agent and agent.online:
-                self.online.add(rank)
-            if agent and (agent.units or (agent.online and not agent.empty)):
-                self.busy.add(rank)
-            if host in self.holds:
-                self.held.add(rank)
-            if host in self.exclusions:
-                self.excluded.add(rank)
-            if report := self.liveness.get(host):
-                if report.online:
+            node = self.nodes[rank]
+            if agent := node.agent:
+                if agent.online:
                     self.online.add(rank)
-                if report.busy:
+                if agent.units or (agent.online and not agent.empty):
                     self.busy.add(rank)
+            for name in node.names:
+                if name in self.holds:
+                    self.held.add(rank)
+                if name in self.exclusions:
+                    self.excluded.add(rank)
+                if report := self.liveness.get(name):
+                    if report.online:
+                        self.online.add(rank)
+                    if report.busy:
+                        self.busy.add(rank)
+
+    def holds_on(self, node: Node) -> list[HoldRow]:
+        return [hold for name in node.names for hold in self.holds.get(name, {}).values()]
 
     def set_property(self, name: str, ranks: IdSet) -> None:
         if ranks:

@@ -69,7 +69,7 @@ def retry(state: State, workload: Workload, selection: Selection) -> Affected:
     workload.ended -= numbers
     for number in numbers:
         unit = workload.units[number]
-        unit.failures = unit.losses = 0
+        unit.failures = unit.losses = unit.expiries = 0
         unit.avoid = None
         move(state, unit, "waiting")
     for parts in workload.labels.values():

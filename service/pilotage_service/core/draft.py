@@ -1,30 +1,31 @@
 """Checks one submission's units and builds them, apart from the workload until they are attached."""
 
-from collections.abc import Iterator
-from functools import lru_cache
-from typing import Any
+from collections.abc import Container, Iterator
 
-from pydantic_core import to_json
-
+from pilotage.protocol.files import File
 from pilotage.protocol.idset import IdSet
-from pilotage.protocol.limits import MAX_UNIT_BYTES, MAX_UNITS
+from pilotage.protocol.limits import MAX_UNITS
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import clipped, quoted
 from pilotage.protocol.units import INDEX, UnitState
 from pilotage.protocol.validation import nearest
 from pilotage.protocol.workload import UnitSpec
-from pilotage_service.core import dependencies
+from pilotage_service.core import dependencies, description, staging
+from pilotage_service.core.description import Awaits
 from pilotage_service.core.lifecycle import SLICE
-from pilotage_service.core.work import Entry, Label, Needs, Unit, Workload
-
-_DEPENDENCIES = frozenset({"after", "after_any", "after_each"})
-_PAIRED = f".{INDEX}"
-
-_shared_needs = lru_cache(4096)(Needs)
+from pilotage_service.core.work import Entry, Label, Unit, Workload
 
 
 class Draft:
-    def __init__(self, workload: Workload, specs: list[UnitSpec]) -> None:
+    def __init__(
+        self,
+        workload: Workload,
+        specs: list[UnitSpec],
+        files: dict[str, list[File]],
+        site_values: Container[str],
+    ) -> None:
+        self.files = files
+        self._site_values = site_values
         self.workload = workload
         self.specs = specs
         self.first = len(workload.units)
@@ -33,25 +34,29 @@ class Draft:
         self._named: dict[str, Unit] = {}
         self._arrays: dict[str, Entry] = {}
         self._stages: dict[str, list[Entry]] = {}
-        self._dependent: list[tuple[Entry, _Awaits]] = []
+        self._dependent: list[tuple[Entry, Awaits]] = []
 
     def build(self) -> Iterator[None]:
         """Works in slices, and raises `Invalid` before anything has changed."""
         for spec in self.specs:
-            entry = self._add_entry(spec)
-            state: UnitState = "ready"
-            if not _DEPENDENCIES.isdisjoint(spec) and any(awaits := _awaits(spec)):
-                self._dependent.append((entry, awaits))
-                state = "waiting"
-            for index in entry.indices or (None,):
-                name = entry.name if index is None else f"{entry.name}.{index}"
-                self._check_unused(name)
-                self._named[name] = unit = Unit(
-                    self.workload, entry, self.first + len(self.units), name, index, state
-                )
-                self.units.append(unit)
-                if len(self.units) % SLICE == 0:
-                    yield
+            name = spec.get("name") or str(len(self.workload.entries) + len(self.entries))
+            try:
+                entry = self._add_entry(name, spec)
+                state: UnitState = "ready"
+                if not description.NOT_FOR_AGENTS.isdisjoint(spec) and any(
+                    awaits := description.awaits(spec, entry.inputs)
+                ):
+                    self._dependent.append((entry, awaits))
+                    state = "waiting"
+                inputs_vary = bool(entry.inputs) and INDEX in repr(entry.inputs)
+                for index in entry.indices or (None,):
+                    unit = self._add_unit(entry, index, state)
+                    if inputs_vary or (entry.inputs and unit.number == entry.first):
+                        staging.inputs_of(unit, uploaded_only=True)
+                    if len(self.units) % SLICE == 0:
+                        yield
+            except ValueError as error:
+                raise Invalid(f"unit {quoted(name)}: {error}") from None
         for stage, members in self._stages.items():
             if self._unit(stage) or self._array(stage):
                 raise Invalid(
@@ -81,33 +86,22 @@ class Draft:
             self._label(name, members)
         for entry, awaits in self._dependent:
             self._link(entry, awaits)
-        if workload.is_halted:
+        if workload.is_halted or workload.binds_early:
             workload.unsettled |= added
 
-    def _add_entry(self, spec: UnitSpec) -> Entry:
-        name = spec.get("name") or str(len(self.workload.entries) + len(self.entries))
-        if name in (".", "..") or INDEX in name or INDEX in spec.get("stage", ""):
-            raise Invalid(f"unit {quoted(name)}: a name or a stage cannot be '.' or '..', or hold {INDEX}")
-        if not spec["command"][0]:
-            raise Invalid(f"unit {quoted(name)}: the command names no program")
-        indices = _indices(name, spec["array"]) if "array" in spec else None
+    def _add_entry(self, name: str, spec: UnitSpec) -> Entry:
+        description.check_names(name, spec)
+        indices = description.indices(spec["array"]) if "array" in spec else None
         first, size = self.first + len(self.units), len(indices) if indices else 1
         if first + size > MAX_UNITS:
-            raise Invalid(f"unit {quoted(name)}: a workload may have at most {MAX_UNITS:,} units")
-        described: Any = spec
-        if not _DEPENDENCIES.isdisjoint(spec):
-            described = {key: value for key, value in spec.items() if key not in _DEPENDENCIES}
-        if len(json := to_json(described)) > MAX_UNIT_BYTES:
-            raise Invalid(f"unit {quoted(name)}: its description is larger than {MAX_UNIT_BYTES:,} bytes")
-        needs = _shared_needs(
-            spec.get("cores", 1),
-            spec.get("gpus", 0),
-            spec.get("memory", 0),
-            spec.get("priority", 0),
-            spec.get("runtime"),
-            spec.get("rerun", True),
-        )
-        entry = Entry(name, first, size, indices, json.decode(), needs, spec.get("retries", 0))
+            raise ValueError(f"a workload may have at most {MAX_UNITS:,} units")
+        json = description.for_agent(spec)
+        needs = description.needs(spec, json, self._site_values)
+        entry = Entry(name, first, size, indices, json, needs, spec.get("retries", 0), self.files)
+        if "inputs" in spec:
+            entry.inputs = description.inputs(spec, indices.min() if indices else None, self.files)
+        if "outputs" in spec or "checkpoint" in spec:
+            entry.outputs = description.outputs(spec)
         self.entries.append(entry)
         if indices:
             self._check_unused(name)
@@ -115,6 +109,15 @@ class Draft:
         if "stage" in spec:
             self._stages.setdefault(spec["stage"], []).append(entry)
         return entry
+
+    def _add_unit(self, entry: Entry, index: int | None, state: UnitState) -> Unit:
+        name = entry.name if index is None else f"{entry.name}.{index}"
+        self._check_unused(name)
+        self._named[name] = unit = Unit(
+            self.workload, entry, self.first + len(self.units), name, index, state
+        )
+        self.units.append(unit)
+        return unit
 
     def _check_unused(self, name: str) -> None:
         if (
@@ -139,12 +142,21 @@ class Draft:
         for count, (entry, (after, after_any, after_each)) in enumerate(self._dependent):
             edges[entry] = [self._find(entry, name) for name in after + after_any]
             edges[entry] += (self._find_pair(entry, name) for name in after_each)
+            self._check_outputs_exist(entry)
             if count % SLICE == SLICE - 1:
                 yield
         if cycle := _find_cycle(edges):
             names = [step if isinstance(step, str) else step.name for step in cycle]
             shown = names if len(names) <= 12 else [*names[:6], "...", *names[-5:]]
             raise Invalid(f"unit {quoted(names[0])}: a cycle of dependencies: {' -> '.join(shown)}")
+
+    def _check_outputs_exist(self, entry: Entry) -> None:
+        for producer, source, _ in entry.inputs:
+            maker = producer and self._find(entry, producer.removesuffix(f".{INDEX}"))
+            if isinstance(maker, Entry) and not staging.may_declare(maker.outputs, source):
+                raise Invalid(
+                    f"unit {quoted(entry.name)}: {quoted(source)} is not among the outputs of {maker.name}"
+                )
 
     def _find(self, entry: Entry, name: str) -> Entry | str:
         if unit := self._unit(name):
@@ -182,7 +194,7 @@ class Draft:
             label.unended += entry.size
             entry.labels += (label,)
 
-    def _link(self, entry: Entry, awaits: "_Awaits") -> None:
+    def _link(self, entry: Entry, awaits: Awaits) -> None:
         workload = self.workload
 
         def resolve(names: list[str], followers: dict[Unit | Label, list[Entry]]) -> tuple[Unit | Label, ...]:
@@ -193,36 +205,14 @@ class Draft:
                 followers.setdefault(awaited, []).append(entry)
             return tuple(found)
 
-        entry.after = resolve(awaits[0], workload.followers)
-        entry.after_any = resolve(awaits[1], workload.any_followers)
-        entry.after_each = tuple(workload.arrays[name] for name in dict.fromkeys(awaits[2]))
+        entry.after = resolve(awaits.after, workload.followers)
+        entry.after_any = resolve(awaits.after_any, workload.any_followers)
+        entry.after_each = tuple(workload.arrays[name] for name in dict.fromkeys(awaits.after_each))
         for array in entry.after_each:
             workload.each_followers.setdefault(array, []).append(entry)
         dependencies.count_entry(workload, entry)
         if entry.spoiled_by or (workload.ended and (entry.after_each or not entry.unmet)):
             workload.unsettled.add_range(entry.first, entry.span.stop)
-
-
-_Awaits = tuple[list[str], list[str], list[str]]  # after, after_any, after_each
-
-
-def _awaits(spec: UnitSpec) -> _Awaits:
-    """`NAME.{{index}}` in `after` is another way to say `after_each`."""
-    after, after_each = spec.get("after", []), spec.get("after_each", [])
-    if "array" in spec:
-        after_each = after_each + [name.removesuffix(_PAIRED) for name in after if name.endswith(_PAIRED)]
-        after = [name for name in after if not name.endswith(_PAIRED)]
-    return after, spec.get("after_any", []), after_each
-
-
-def _indices(name: str, array: str) -> IdSet:
-    try:
-        indices = IdSet.parse_typed(array, most=MAX_UNITS)
-    except ValueError as error:
-        raise Invalid(f"unit {quoted(name)}: array: {error}") from None
-    if not indices:
-        raise Invalid(f"unit {quoted(name)}: the array {quoted(array)} is empty")
-    return indices
 
 
 def _find_cycle(edges: dict[Entry | str, list[Entry | str]]) -> list[Entry | str] | None:

@@ -7,7 +7,8 @@ from operator import attrgetter
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.text import counted
 from pilotage.protocol.units import FINAL_STATES, UnitState
-from pilotage_service.core import dependencies
+from pilotage_service.core import binding, dependencies
+from pilotage_service.core.agent import Agent
 from pilotage_service.core.state import State
 from pilotage_service.core.work import Entry, Unit, Workload
 
@@ -44,7 +45,11 @@ def go_live(state: State, workload: Workload, entries: Iterable[Entry]) -> None:
     for needs, alike in groupby(entries, attrgetter("needs")):
         run = list(alike)
         if ready := workload.by_state["ready"] & IdSet(range(run[0].first, run[-1].span.stop)):
-            tried = IdSet() if workload.live else IdSet([n for n in ready if workload.units[n].attempts])
+            tried = (
+                IdSet()
+                if workload.live
+                else IdSet([n for n in ready if workload.units[n].attempts or workload.units[n].pilot])
+            )
             if untried := ready - tried:
                 state.queues.add_untried(workload, needs, untried)
             for number in tried:
@@ -94,6 +99,8 @@ def settle_unit(state: State, unit: Unit) -> None:
         failures = counted(workload.options["max_failures"], "failure")
         move(state, unit, "canceled", f"the workload reached its max_failures: {failures}")
     else:
+        if workload.binds_early:
+            binding.bind(state, unit)
         to: UnitState = "ready" if dependencies.is_free_to_start(unit) else "waiting"
         if to != unit.state:
             move(state, unit, to)
@@ -102,5 +109,15 @@ def settle_unit(state: State, unit: Unit) -> None:
 def take_back(state: State, unit: Unit) -> None:
     """Take a unit from its agent. The caller moves it on."""
     assert unit.agent
-    state.queues.changed_room[unit.agent] = None
-    unit.agent.remove(unit)
+    for agent in (unit.agent, *unit.others):
+        state.queues.changed_room[agent] = None
+        agent.remove(unit)
+        if agent.recall:
+            state.cluster.refresh(IdSet([agent.rank]))
+    unit.agent, unit.others, unit.reads = None, (), None
+
+
+def hand_over(unit: Unit, agents: list[Agent]) -> None:
+    unit.agent, unit.others = agents[0], tuple(agents[1:])
+    for agent in agents:
+        agent.add(unit)

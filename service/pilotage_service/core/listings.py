@@ -9,7 +9,7 @@ from pilotage.protocol.idset import IdSet
 from pilotage_service.core.cluster import Cluster
 from pilotage_service.core.rows import HoldRow
 from pilotage_service.core.state import State
-from pilotage_service.core.targets import hosts_named, ranks_named
+from pilotage_service.core.targets import at_every_site, hosts_named, ranks_named
 
 
 def node_page(state: State, targets: str | None, after: int | None, limit: int) -> nodes.NodePage:
@@ -33,8 +33,8 @@ def node_page(state: State, targets: str | None, after: int | None, limit: int) 
             "cores": devices["core"],
             "gpus": devices.get("gpu", ""),
             "properties": properties.get(rank, []),
-            "pilot": None,
-            "holds": [_hold(hold) for hold in cluster.holds.get(node.host, {}).values()],
+            "pilot": node.agent.pilot.id if node.agent and node.agent.pilot else None,
+            "holds": [_hold(hold) for hold in cluster.holds_on(node)],
         }
 
     more = page and page.max() < ranks.max()
@@ -57,7 +57,7 @@ def hold_page(state: State, targets: str | None, after: str | None, limit: int) 
     cluster = state.cluster
     marked = cluster.holds.keys() | cluster.exclusions.keys()
     if targets is not None:
-        marked.intersection_update(hosts_named(cluster, targets))
+        marked.intersection_update(at_every_site(cluster, hosts_named(cluster, targets)))
     hosts = heapq.nsmallest(limit + 1, (host for host in marked if after is None or host > after))
     page: nodes.HoldPage = {"holds": [], "exclusions": [], "next": hosts[-2] if len(hosts) > limit else None}
     for host in hosts[:limit]:
@@ -76,10 +76,9 @@ def _hold(hold: HoldRow) -> nodes.Hold:
 
 
 def reasons_of(cluster: Cluster, rank: int) -> tuple[str, ...]:
-    host = cluster.nodes[rank].host
-    said = [(hold.holder, hold.reason) for hold in cluster.holds.get(host, {}).values()]
-    if exclusion := cluster.exclusions.get(host):
-        said.insert(0, (exclusion.actor, exclusion.reason))
+    node = cluster.nodes[rank]
+    said = [(row.actor, row.reason) for name in node.names if (row := cluster.exclusions.get(name))]
+    said += ((hold.holder, hold.reason) for hold in cluster.holds_on(node))
     return tuple(f"{who}: {why}" if why else who for who, why in said)
 
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 
+from pilotage.protocol.channel import Run
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.queue import Placement, Verdict, Verdicts
-from pilotage.protocol.text import quoted
-from pilotage_service.core import dependencies
-from pilotage_service.core.lifecycle import move
+from pilotage.protocol.text import counted, printable, quoted
+from pilotage_service.core import dependencies, staging
+from pilotage_service.core.agent import Agent
+from pilotage_service.core.lifecycle import hand_over, move
+from pilotage_service.core.ready import allowed_pilots
 from pilotage_service.core.state import State
-from pilotage_service.core.work import Agent, Unit
+from pilotage_service.core.work import Unit
 
 _ACCEPTED: Verdict = {"accepted": True, "reason": None}
 
@@ -44,7 +47,7 @@ def _place(state: State, placement: Placement) -> None:
     except _Refused:
         state.queues.add(unit)
         raise
-    _assign(state, unit, agents[0])
+    _assign(state, unit, agents)
 
 
 def _ranks(ranks: str | list[int]) -> list[int]:
@@ -75,11 +78,22 @@ def _check(state: State, unit: Unit, ranks: list[int], agents: list[Agent], *, q
         raise _Refused(f"unit {quoted(unit.name)} is being canceled")
     if not dependencies.is_free_to_start(unit):
         raise _Refused(f"unit {quoted(unit.name)} waits again, for a unit that is being retried")
-    if len(ranks) != 1:
-        raise _Refused(f"unit {quoted(unit.name)} needs one rank, not {len(ranks)}")
-    if not agents or not agents[0].channel:
-        raise _Refused(f"rank {ranks[0]} has no connected agent")
+    if len(set(ranks)) != needs.nodes or len(ranks) != needs.nodes:
+        raise _Refused(
+            f"unit {quoted(unit.name)} needs {counted(needs.nodes, 'rank')}, not {len(set(ranks))}"
+        )
+    if absent := set(ranks).difference(agent.rank for agent in agents if agent.channel):
+        raise _Refused(f"rank {min(absent)} has no connected agent")
+    pilot, allowed = agents[0].pilot, allowed_pilots(unit)
+    if allowed is not None and (not pilot or pilot.id not in allowed):
+        raise _Refused(f"rank {ranks[0]} is not of a pilot that unit {quoted(unit.name)} may use")
     for agent in agents:
+        if agent.pilot is not pilot:
+            raise _Refused(f"ranks {ranks[0]} and {agent.rank} are not of one pilot")
+        if not agent.may_run(needs, state.now):
+            raise _Refused(
+                f"rank {agent.rank} lacks the time, or a site's value, for unit {quoted(unit.name)}"
+            )
         if agent.rank not in state.announced.up:
             raise _Refused(f"rank {agent.rank} is down")
         if not agent.is_big_enough(needs):
@@ -88,13 +102,27 @@ def _check(state: State, unit: Unit, ranks: list[int], agents: list[Agent], *, q
             raise _Refused(f"rank {agent.rank} has no room for unit {quoted(unit.name)}")
 
 
-def _assign(state: State, unit: Unit, agent: Agent) -> None:
+def _assign(state: State, unit: Unit, agents: list[Agent]) -> None:
+    agent, entry = agents[0], unit.entry
+    try:
+        inputs = staging.inputs_of(unit) if entry.inputs or unit.checkpoint else None
+    except ValueError as error:
+        unit.ended = state.now
+        move(state, unit, "failed", printable(str(error)))
+        raise _Refused(f"unit {quoted(unit.name)} has failed: {error}") from None
     move(state, unit, "placed")
-    agent.add(unit)
+    hand_over(unit, agents)
     unit.attempts += 1
-    unit.host = agent.host
-    unit.avoid = unit.exit_code = unit.signal = unit.started = unit.ended = unit.overflow = None
-    if runtime := unit.entry.needs.runtime:
-        agent.busy_until = max(agent.busy_until, state.now + runtime)
-    run = state.orders_for(agent).setdefault("run", [])
-    run.append({"key": unit.key, "name": unit.name, "index": unit.index, "spec": unit.entry.spec})
+    unit.host, unit.pilot = agent.host, agent.pilot.id if agent.pilot else None
+    unit.avoid = unit.exit_code = unit.signal = unit.started = unit.ended = unit.overflow = unit.outputs = (
+        None
+    )
+    if runtime := entry.needs.runtime:
+        for each in agents:
+            each.busy_until = max(each.busy_until, state.now + runtime)
+    run: Run = {"key": unit.key, "name": unit.name, "index": unit.index, "spec": entry.spec}
+    if inputs:
+        run["inputs"], unit.reads = inputs, frozenset(file["hash"] for file in inputs)
+    if unit.others:
+        run["hosts"] = [each.host for each in agents]
+    state.orders_for(agent).setdefault("run", []).append(run)

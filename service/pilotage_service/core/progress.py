@@ -52,7 +52,7 @@ def unit_info(unit: Unit, reasons: Reasons) -> UnitInfo:
         "signal": unit.signal,
         "attempts": unit.attempts,
         "host": unit.host,
-        "pilot": None,
+        "pilot": unit.pilot,
         "started": unit.started,
         "ended": unit.ended,
         "overflow": unit.overflow,

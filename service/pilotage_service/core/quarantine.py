@@ -2,10 +2,11 @@
 
 from pilotage.protocol.text import clipped
 from pilotage_service.core.acquire import announce
+from pilotage_service.core.agent import Agent
 from pilotage_service.core.seating import HOLDER
 from pilotage_service.core.state import State
 from pilotage_service.core.verbs import add_holds
-from pilotage_service.core.work import Agent, Unit, Workload
+from pilotage_service.core.work import Unit, Workload
 
 _SAME_UNITS = 5  # failed here and then done elsewhere, with no success here meanwhile
 _ONLY_FAILURES = 10  # from a node that never had a success, of a workload that fails nowhere else
@@ -46,6 +47,7 @@ def _judge_by_workload(state: State, workload: Workload) -> None:
 def _hold(state: State, agent: Agent, evidence: str) -> None:
     reason = f"{evidence} (last failure: {clipped(agent.last_failure)})"
     agent.failures, agent.done_elsewhere = 0, []
-    if state.agents.get(agent.id) is agent and add_holds(state, [agent.host], HOLDER, reason, update=False):
-        state.record(HOLDER, "drain", [agent.host], reason, f"holder {HOLDER}")
-        announce(state, state.cluster.ranks_of([agent.host]))
+    host = f"{agent.pilot.site}:{agent.host}" if agent.pilot else agent.host
+    if state.agents.get(agent.id) is agent and add_holds(state, [host], HOLDER, reason, update=False):
+        state.record(HOLDER, "drain", [host], reason, f"holder {HOLDER}")
+        announce(state, state.cluster.ranks_of([host]))

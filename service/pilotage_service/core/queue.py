@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.queue import Free, NodeAd, QueueDelta, QueueSnapshot, ReadyGroup
+from pilotage_service.core.agent import Agent
 from pilotage_service.core.ready import Group
 from pilotage_service.core.state import State
-from pilotage_service.core.work import Agent
 
 
 def cursor(state: State) -> str:
@@ -72,6 +72,10 @@ def _ad(state: State, agent: Agent) -> NodeAd:
         "memory": agent.offer.memory,
         "properties": [name for name, ranks in state.cluster.properties.items() if agent.rank in ranks],
         "attributes": agent.offer.attributes,
+        "pilot": agent.pilot.id if agent.pilot else None,
+        "site": agent.pilot.site if agent.pilot else None,
+        "values": list(agent.values),
+        "closes": agent.pilot.closes if agent.pilot else None,
     }
 
 
@@ -81,18 +85,19 @@ def _free(agent: Agent) -> Free:
         "cores": agent.free_cores,
         "gpus": agent.free_gpus,
         "memory": agent.free_memory,
-        "queue": agent.queue,
+        "queue": agent.queue_room,
         "busy_until": agent.busy_until,
     }
 
 
 def _ready(group: Group, units: IdSet) -> ReadyGroup:
-    workload, needs, attempts, avoid = group.key
+    workload, needs, attempts, avoid, pilots = group.key
     return {
         "id": group.id,
         "workload": workload.id,
         "attempt": attempts + 1,
         "needs": needs._asdict(),  # type: ignore[typeddict-item]
         "avoid": avoid,
+        "pilots": None if pilots is None else list(pilots),
         "units": str(units),
     }

@@ -1,13 +1,17 @@
 """Ready units in groups of equals, and what schedulers have yet to be told."""
 
 from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
 from pilotage.protocol.idset import IdSet
-from pilotage_service.core.work import Agent, Needs, Unit, Workload
+from pilotage_service.core.agent import Agent
+from pilotage_service.core.work import Needs, Unit, Workload
 
-GroupKey = tuple[Workload, Needs, int, int | None]  # and attempts so far, and the rank to avoid
+# With the attempts so far, the rank to avoid, and the pilots allowed.
+GroupKey = tuple[Workload, Needs, int, int | None, tuple[int, ...] | None]
 
 
 @dataclass(slots=True, eq=False)
@@ -40,7 +44,7 @@ class Queues:
         group.touched.add(unit.number)
 
     def add_untried(self, workload: Workload, needs: Needs, numbers: IdSet) -> None:
-        group = self._changing((workload, needs, 0, None))
+        group = self._changing((workload, needs, 0, None, () if workload.binds_early else workload.pilots))
         group.units |= numbers
         group.touched |= numbers
 
@@ -51,6 +55,15 @@ class Queues:
         if not group.units:
             del self.groups[group.key]
 
+    @contextmanager
+    def regrouping(self, unit: Unit) -> Iterator[None]:
+        """Around a change to what its group goes by."""
+        if unit.state == "ready":
+            self.remove(unit)
+        yield
+        if unit.state == "ready":
+            self.add(unit)
+
     def _changing(self, key: GroupKey) -> Group:
         group = self.groups.get(key)
         if group is None:
@@ -60,4 +73,10 @@ class Queues:
 
 
 def _key(unit: Unit) -> GroupKey:
-    return unit.workload, unit.entry.needs, unit.attempts, unit.avoid
+    return unit.workload, unit.entry.needs, unit.attempts, unit.avoid, allowed_pilots(unit)
+
+
+def allowed_pilots(unit: Unit) -> tuple[int, ...] | None:
+    if unit.workload.binds_early:
+        return (unit.pilot,) if unit.pilot else ()
+    return unit.workload.pilots

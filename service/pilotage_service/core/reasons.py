@@ -1,21 +1,18 @@
 """Why a unit is not running. Worked out when somebody asks, so that it is never stale."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
-from pilotage.protocol import hostlist
 from pilotage.protocol.idset import IdSet
-from pilotage.protocol.text import clipped, counted, quoted
 from pilotage.protocol.units import Cause, Explanation
 from pilotage_service.core import dependencies
-from pilotage_service.core.listings import reasons_of
+from pilotage_service.core.obstacles import Why, why_unplaced
+from pilotage_service.core.ready import allowed_pilots
 from pilotage_service.core.state import State
-from pilotage_service.core.work import Entry, Label, Needs, Unit, Workload
+from pilotage_service.core.work import Entry, Label, Unit, Workload
 
 _SHOWN = 3
 _MOST_CAUSES = 100
-
-Why = tuple[str, list[str]]  # one line, and the details
 
 
 class Reasons:
@@ -24,7 +21,7 @@ class Reasons:
     def __init__(self, state: State, workload: Workload) -> None:
         self._state = state
         self._workload = workload
-        self._why_unplaced = cache(self._find_why_unplaced)
+        self._why_unplaced = cache(partial(why_unplaced, state, workload))
         self._why_waiting: dict[Entry, Why] = {}
 
     def of(self, unit: Unit) -> str | None:
@@ -42,7 +39,7 @@ class Reasons:
                     self._why_waiting[unit.entry] = _awaited(unit)
                 return self._why_waiting[unit.entry]
             case "ready":
-                return self._why_unplaced(unit.entry.needs)
+                return self._why_unplaced(unit.entry.needs, allowed_pilots(unit))
             case "placed":
                 return f"about to start on {unit.host}", []
             case "staging_in":
@@ -64,48 +61,6 @@ class Reasons:
                     reason = f"{reason}; {root}"
                 return reason and f"{unit.name}: {reason}"
         return None
-
-    def _find_why_unplaced(self, needs: Needs) -> Why:
-        state, cluster = self._state, self._state.cluster
-        asked = _amount(needs.cores, needs.gpus, needs.memory)
-        kinds = [k for k in cluster.hardware if len(k.cores) >= needs.cores and len(k.gpus) >= needs.gpus]
-        fitting = IdSet().union(*(cluster.hardware[kind] for kind in kinds))
-        fitting -= IdSet([agent.rank for agent in state.agents.values() if not agent.is_big_enough(needs)])
-        connected = IdSet([agent.rank for agent in state.agents.values() if agent.channel])
-        if not cluster.nodes:
-            return "no agent is connected", ["start one with: pilotage agent"]
-        if not fitting:
-            cores, gpus = (
-                max(len(kind.ids(device)) for kind in cluster.hardware) for device in ("core", "gpu")
-            )
-            memory = max((agent.offer.memory for agent in state.agents.values()), default=0)
-            most = _amount(cores, gpus, memory if needs.memory else 0)
-            return f"no node is big enough: it needs {asked}", [f"the most that any node has: {most}"]
-        if not (included := fitting - cluster.excluded):
-            return f"the only nodes that fit are excluded: {self._hosts(fitting)}", self._holds(fitting)
-        if not (undrained := included - cluster.held):
-            return f"the only nodes that fit are drained: {self._hosts(included)}", self._holds(included)
-        if not (usable := undrained & connected):
-            if drained := included & connected:
-                return (
-                    f"the only nodes with an agent that fit are drained: {self._hosts(drained)}",
-                    self._holds(drained),
-                )
-            return f"no agent is connected on the nodes that fit: {self._hosts(undrained)}", []
-        if (scheduler := self._workload.scheduler) not in state.queues.readers:
-            return f"its scheduler {quoted(scheduler)} is not connected", []
-        details = [f"nodes that fit and are up: {self._hosts(usable)}"]
-        if any(agent.rank in usable and agent.has_room(needs) for agent in state.agents.values()):
-            return f"waits for the scheduler {quoted(scheduler)} to place it", details
-        return f"waits for {asked} to be free", details
-
-    def _hosts(self, ranks: IdSet) -> str:
-        hosts = hostlist.summarise(self._state.cluster.nodes[rank].host for rank in islice(ranks, 2000))
-        return clipped(hosts + ",..." * (len(ranks) > 2000))
-
-    def _holds(self, ranks: IdSet) -> list[str]:
-        cluster = self._state.cluster
-        return [f"{cluster.nodes[r].host}: {'; '.join(reasons_of(cluster, r))}" for r in islice(ranks, 10)]
 
 
 def explain(state: State, workload: Workload, numbers: IdSet) -> Explanation:
@@ -144,8 +99,3 @@ def _awaited(unit: Unit) -> Why:
     names = list(dict.fromkeys(other.name for other in awaited))
     more = " and more" if len(names) > _SHOWN else ""
     return f"waits for {', '.join(names[:_SHOWN])}{more}", list(map(describe, awaited))
-
-
-def _amount(cores: int, gpus: int, memory: int) -> str:
-    parts = [counted(cores, "core"), gpus and counted(gpus, "GPU"), memory and f"{memory:,} MiB"]
-    return ", ".join(part for part in parts if isinstance(part, str))

@@ -7,16 +7,17 @@ from pilotage.protocol.channel import Key, Report, Result
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.limits import MAX_INLINE_OUTPUT, MAX_REASON_LENGTH
 from pilotage.protocol.problems import Invalid
-from pilotage.protocol.text import CONTROL_CHARACTER, clipped, quoted
+from pilotage.protocol.text import clipped, printable, quoted
 from pilotage.protocol.units import UNIT_STATES
 from pilotage_service.core import attempts
+from pilotage_service.core.agent import Agent
 from pilotage_service.core.agents import dismiss
+from pilotage_service.core.files import HASH, checked_data
 from pilotage_service.core.lifecycle import move
 from pilotage_service.core.state import State
-from pilotage_service.core.work import Agent, Unit
+from pilotage_service.core.work import Unit
 
 LONGEST_QUEUE = 4096
-HASH = re.compile(r"[0-9a-f]{64}")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*(?<=[^=])={0,2}|")
 
 
@@ -33,6 +34,7 @@ def receive(state: State, agent: Agent, channel: int, report: Report) -> None:
         unit = _own(state, agent, step["key"])
         if unit and UNIT_STATES.index(step["state"]) > UNIT_STATES.index(unit.state):
             move(state, unit, step["state"])
+            _lend_cores(state, agent, unit)
             if step["state"] == "running":
                 unit.started = _time(step["time"])
     for result in report.get("results", ()):
@@ -48,10 +50,19 @@ def receive(state: State, agent: Agent, channel: int, report: Report) -> None:
         state.cluster.refresh(IdSet([agent.rank]))
     state.orders_for(agent)["ack"] = report["number"]
     if report.get("goodbye"):
-        for unit in [unit for unit in agent.units if unit.state == "placed"]:
+        for unit in [unit for unit in agent.units if unit.state == "placed" and unit.agent is agent]:
             attempts.give_back(state, unit)
-        dismiss(state, agent, f"the agent on {agent.host} left")
+        dismiss(state, agent, f"the agent on {agent.host} left", orderly=True)
         state.orders[channel] = {"ack": report["number"]}
+
+
+def _lend_cores(state: State, agent: Agent, unit: Unit) -> None:
+    """A transfer holds no core. Only so many may wait for inputs, or the whole queue would pour in."""
+    waits = unit.state == "staging_in" and not unit.others and agent.transfers < 2 * len(agent.cores)
+    holds_cores = not waits and unit.state != "staging_out"
+    if agent.units[unit] != holds_cores:
+        agent.set_holding(unit, holds_cores)
+        state.queues.changed_room[agent] = None
 
 
 def _own(state: State, agent: Agent, key: Key) -> Unit | None:
@@ -69,6 +80,8 @@ def _clean(result: Result) -> None:
         raise Invalid(f"the exit code or the signal of attempt {result['key']} is out of range")
     if "reason" in result:
         result["reason"] = _printable(result["reason"])
+    for file in (*result.get("outputs", ()), *result.get("checkpoint", ())):
+        checked_data(file)
     for output in filter(None, (result.get("stdout"), result.get("stderr"))):
         data = output.get("data", "")
         if len(data) > 2 * MAX_INLINE_OUTPUT or len(data) % 4 or not _BASE64.fullmatch(data):
@@ -84,4 +97,4 @@ def _time(time: float) -> float:
 
 
 def _printable(text: str) -> str:
-    return CONTROL_CHARACTER.sub(lambda found: repr(found[0])[1:-1], clipped(text, MAX_REASON_LENGTH))
+    return printable(clipped(text, MAX_REASON_LENGTH))

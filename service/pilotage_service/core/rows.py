@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pilotage.protocol.pilots import PilotState
 from pilotage.protocol.tokens import Role
 from pilotage.protocol.units import UnitState
 
@@ -84,6 +85,43 @@ class AgentRow(NamedTuple):
     attributes: str
     online: bool
     empty: bool
+    pilot: int | None
+
+
+class SiteRow(NamedTuple):
+    name: str
+    owner: str
+    launcher: str
+    values: str
+    defaults: str
+    max_pilots: int | None
+    revision: str
+    failed_starts: int
+    last_failure: str
+    failed_at: float
+
+
+class PilotRow(NamedTuple):
+    id: int
+    site: str
+    owner: str
+    nodes: int
+    cores: int
+    gpus: int
+    walltime: float
+    queue: str | None
+    account: str | None
+    idle_timeout: float | None
+    job_name: str
+    requested: float
+    state: PilotState
+    reason: str | None
+    stderr: str | None
+    job: str | None
+    launched: float | None
+    started: float | None
+    ended: float | None
+    released: bool
 
 
 class WorkloadRow(NamedTuple):
@@ -110,6 +148,7 @@ class DescriptionRow(NamedTuple):
     first: int
     submission: int
     units: str
+    files: str | None  # with the first slice
 
 
 class UnitRow(NamedTuple):
@@ -128,6 +167,10 @@ class UnitRow(NamedTuple):
     started: float | None = None
     ended: float | None = None
     overflow: str | None = None
+    pilot: int | None = None
+    expiries: int = 0
+    outputs: str | None = None
+    checkpoint: str | None = None
 
 
 class AttemptRow(NamedTuple):
@@ -147,9 +190,21 @@ class AttemptRow(NamedTuple):
     stderr_blob: str | None = None
 
 
-class BlobUseRow(NamedTuple):
+class FileRow(NamedTuple):
+    """A file that a workload uses: `inline` with its data, or else in the blob store."""
+
     workload: int
     hash: str
+    inline: bool
+    data: bytes | None
+
+
+class UploadRow(NamedTuple):
+    """A blob that its sender may name in a submission."""
+
+    owner: str
+    hash: str
+    time: float
 
 
 class IdempotencyRow(NamedTuple):
@@ -172,7 +227,7 @@ class Rows:
     holds: dict[tuple[str, str], HoldRow | None] = field(default_factory=dict)
     exclusions: dict[str, ExclusionRow | None] = field(default_factory=dict)
     liveness: dict[str, LivenessRow | None] = field(default_factory=dict)
-    tokens: dict[str, TokenRow] = field(default_factory=dict)
+    tokens: dict[str, TokenRow | None] = field(default_factory=dict)
     settings: dict[str, SettingRow] = field(default_factory=dict)
     events: dict[int, EventRow] = field(default_factory=dict)
     history: dict[int, HistoryRow] = field(default_factory=dict)
@@ -181,7 +236,10 @@ class Rows:
     descriptions: dict[tuple[int, int], DescriptionRow] = field(default_factory=dict)
     units: dict[tuple[int, int], UnitRow] = field(default_factory=dict)
     attempts: dict[tuple[int, int, int], AttemptRow] = field(default_factory=dict)
-    blob_uses: dict[tuple[int, str], BlobUseRow] = field(default_factory=dict)
+    files: dict[tuple[int, str, bool], FileRow] = field(default_factory=dict)
+    uploads: dict[tuple[str, str], UploadRow | None] = field(default_factory=dict)
+    sites: dict[str, SiteRow] = field(default_factory=dict)
+    pilots: dict[int, PilotRow] = field(default_factory=dict)
     idempotency: dict[tuple[str, str], IdempotencyRow | None] = field(default_factory=dict)
 
     def __bool__(self) -> bool:

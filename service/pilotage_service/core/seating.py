@@ -1,14 +1,15 @@
 """Which node an agent gets: a declared rank of its host, or else a new node."""
 
+from pilotage.protocol.channel import Orders
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.resources import Hardware
 from pilotage.protocol.text import counted
 from pilotage_service.core.acquire import Reshaping
+from pilotage_service.core.agent import Agent
 from pilotage_service.core.cluster import Node
 from pilotage_service.core.membership import add_nodes, remove_nodes
 from pilotage_service.core.state import State
 from pilotage_service.core.verbs import add_holds, release_holds, remember, set_liveness, set_property
-from pilotage_service.core.work import Agent
 
 HOLDER = "pilotage"  # of the holds that the service makes itself
 _MISMATCH = "not as declared: "
@@ -23,14 +24,17 @@ def declared_nodes(state: State, host: str) -> list[Node]:
 def seat(state: State, agent: Agent, shape: Reshaping) -> IdSet:
     """Returns the ranks that may have changed."""
     vacant = [node for node in declared_nodes(state, agent.host) if not node.agent]
-    if vacant:
+    if vacant and not agent.pilot:
         node = next((node for node in vacant if node.rank == agent.rank), vacant[0])
         _check_hardware(state, agent, node)
     else:
         hardware = Hardware.of({"core": str(agent.offer.cores), "gpu": str(agent.offer.gpus)})
         node = Node(state.settings.get("next_rank", 0), agent.host, hardware, declared=False)
+        if agent.pilot:
+            node.site = agent.pilot.site
+            agent.pilot.agents.add(agent.id)
         add_nodes(state, [node])
-        remember(state, [agent.host])
+        remember(state, node.names)
         shape.grown.add(node.rank)
     state.agents[agent.id] = node.agent = agent
     agent.take(node.rank, node.hardware)
@@ -45,14 +49,17 @@ def unseat(state: State, agent: Agent, shape: Reshaping) -> IdSet:
     node.agent = state.out.agents[agent.id] = None
     del state.agents[agent.id]
     state.queues.shrunk |= gone
+    if agent.pilot:
+        agent.pilot.agents.remove(agent.id)
     if node.declared:
         return gone
     remove_nodes(state, gone)
     shape.shrunk |= gone
     for name in [name for name, ranks in cluster.properties.items() if agent.rank in ranks]:
         set_property(state, name, cluster.properties[name] - gone, shape)
-    if agent.host in cluster.liveness and agent.host not in cluster.nodes_of:
-        set_liveness(state, agent.host, None)
+    for name in node.names:
+        if name in cluster.liveness and name not in cluster.nodes_of:
+            set_liveness(state, name, None)
     return IdSet()
 
 
@@ -63,7 +70,7 @@ def reseat(state: State, displaced: list[Agent], shape: Reshaping) -> IdSet:
     for agent in sorted(displaced, key=lambda agent: not agent.units):  # working ones keep their rank
         touched |= seat(state, agent, shape)
     for agent in list(state.agents.values()):
-        movable = not agent.units and not state.cluster.nodes[agent.rank].declared
+        movable = not agent.units and not agent.pilot and not state.cluster.nodes[agent.rank].declared
         if movable and any(not node.agent for node in declared_nodes(state, agent.host)):
             unseat(state, agent, shape)
             touched |= seat(state, agent, shape)
@@ -73,9 +80,11 @@ def reseat(state: State, displaced: list[Agent], shape: Reshaping) -> IdSet:
     return touched & state.cluster.ranks
 
 
-def hang_up(state: State, agent: Agent) -> None:
+def hang_up(state: State, agent: Agent, last_orders: Orders | None = None) -> None:
     if agent.channel:
         state.orders.pop(agent.channel, None)
+        if last_orders:
+            state.orders[agent.channel] = last_orders
         state.hung_up.append(agent.channel)
         agent.channel = 0
         state.queues.changed_ads[agent] = None

@@ -8,10 +8,14 @@ from typing import Any
 from pilotage.protocol import hostlist
 from pilotage.protocol.channel import Orders
 from pilotage.protocol.idset import IdSet
+from pilotage_service.core.agent import Agent
+from pilotage_service.core.allocation import Pilot, Site
 from pilotage_service.core.cluster import Cluster
 from pilotage_service.core.ready import Queues
-from pilotage_service.core.rows import HistoryRow, IdempotencyRow, Rows, SettingRow, TokenRow
-from pilotage_service.core.work import Agent, Workload
+from pilotage_service.core.rows import HistoryRow, IdempotencyRow, Rows, SettingRow, TokenRow, UploadRow
+from pilotage_service.core.work import Workload
+
+_RETURN_SECONDS = 10.0
 
 
 @dataclass
@@ -36,6 +40,9 @@ class State:
     settings: dict[str, Any] = field(default_factory=dict)
     last_history_id: int = 0
 
+    sites: dict[str, Site] = field(default_factory=dict)
+    pilots: dict[int, Pilot] = field(default_factory=dict)  # until they are released
+    uploads: dict[tuple[str, str], UploadRow] = field(default_factory=dict)
     agents: dict[str, Agent] = field(default_factory=dict)
     workloads: dict[int, Workload] = field(default_factory=dict)  # the active ones, and some finished ones
     idempotency: dict[tuple[str, str], IdempotencyRow] = field(default_factory=dict)  # oldest first
@@ -45,6 +52,16 @@ class State:
     hung_up: list[int] = field(default_factory=list)  # channels to close
     last_channel: int = 0
     last_tick: float = 0.0
+    listening_since: float = 0.0  # the last start, or the end of the last pause
+
+    @property
+    def agents_may_still_return(self) -> bool:
+        """Just after a restart or a pause, agents that are alive have not yet called in."""
+        return self.now < self.listening_since + _RETURN_SECONDS
+
+    @property
+    def site_values(self) -> set[str]:
+        return {name for site in self.sites.values() for name in site.values}
 
     @property
     def has_rows(self) -> bool:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from pilotage.protocol.problems import Conflict
+from pilotage.protocol.problems import Conflict, Invalid
 from pilotage.protocol.text import quoted
 from pilotage.protocol.units import Submitted
-from pilotage.protocol.workload import UnitSpec, WorkloadSpec
+from pilotage.protocol.workload import MoreUnits, WorkloadSpec
+from pilotage_service.core import files
 from pilotage_service.core.draft import Draft
 from pilotage_service.core.lifecycle import SLICE, go_live, settle
 from pilotage_service.core.rows import DescriptionRow, IdempotencyRow, UnitRow
@@ -20,6 +21,7 @@ from pilotage_service.core.state import State
 from pilotage_service.core.work import Workload
 
 KEPT_IDEMPOTENCY_KEYS = 100_000
+_FILES_A_SLICE = 500
 
 Slices = Generator[None, None, Submitted]
 
@@ -33,11 +35,17 @@ class Idempotency(NamedTuple):
 def submit(state: State, owner: str, spec: WorkloadSpec, once: Idempotency | None = None) -> Slices:
     if earlier := _earlier_reply(state, once):
         return earlier
-    options = {key: value for key, value in spec.items() if key not in ("name", "units", "open", "scheduler")}
+    options = {
+        key: value
+        for key, value in spec.items()
+        if key not in ("name", "units", "open", "scheduler", "files")
+    }
     scheduler, is_open = spec.get("scheduler", "builtin"), spec.get("open", False)
     workload = Workload(0, spec.get("name", ""), owner, scheduler, "incoming", is_open, options, state.now)
-    draft = Draft(workload, spec.get("units", []))
-    yield from draft.build()
+    if unknown := [id for id in workload.pilots or () if id > state.settings.get("last_pilot", 0)]:
+        raise Invalid(f"pilots: there is no pilot {unknown[0]}")
+    draft = Draft(workload, spec.get("units", []), spec.get("files", {}), state.site_values)
+    yield from _check(state, owner, draft)
 
     workload.id = state.settings.get("last_workload", 0) + 1
     workload.name = workload.name or f"workload-{workload.id}"
@@ -45,19 +53,21 @@ def submit(state: State, owner: str, spec: WorkloadSpec, once: Idempotency | Non
     state.out.workloads[workload.id] = workload.row()
     yield from _store(state, draft)
     workload.state = "active"
-    return _publish(state, draft, once)
+    return _publish(state, owner, draft, once)
 
 
-def add(state: State, workload: Workload, specs: list[UnitSpec], once: Idempotency | None = None) -> Slices:
+def add(
+    state: State, sender: str, workload: Workload, more: MoreUnits, once: Idempotency | None = None
+) -> Slices:
     """Nothing else may add to this workload, or close it, until this is over."""
     if earlier := _earlier_reply(state, once):
         return earlier
     if not workload.open:
         raise Conflict(f"workload {workload.id} is closed, so no units can be added")
-    draft = Draft(workload, specs)
-    yield from draft.build()
+    draft = Draft(workload, more["units"], more.get("files", {}), state.site_values)
+    yield from _check(state, sender, draft)
     yield from _store(state, draft)
-    return _publish(state, draft, once)
+    return _publish(state, sender, draft, once)
 
 
 def forget_keys(state: State, workload_id: int) -> None:
@@ -66,25 +76,47 @@ def forget_keys(state: State, workload_id: int) -> None:
         state.out.idempotency[key] = None
 
 
+def _check(state: State, sender: str, draft: Draft) -> Iterator[None]:
+    brought: set[str] = set()
+    for count, (source, file) in enumerate(
+        (name, file) for name, listed in draft.files.items() for file in listed
+    ):
+        if files.checked_data(file) is not None:
+            brought.add(file["hash"])
+        elif file["hash"] not in brought and (sender, file["hash"]) not in state.uploads:
+            raise Invalid(f"the input {quoted(source)} names the file {file['hash']}, which was not uploaded")
+        if count % SLICE == SLICE - 1:
+            yield
+    yield from draft.build()
+
+
 def _store(state: State, draft: Draft) -> Iterator[None]:
     id = draft.workload.id
+    kept: set[str] = set()
+    for count, file in enumerate(file for listed in draft.files.values() for file in listed):
+        if "data" in file or file["hash"] not in kept:
+            files.keep(state, id, file)
+            kept.add(file["hash"])
+        if count % _FILES_A_SLICE == _FILES_A_SLICE - 1:
+            yield
     for start in range(0, len(draft.units), SLICE):
         if start:
             yield
         if specs := draft.specs[start : start + SLICE]:
             first = draft.entries[start].first
-            state.out.descriptions[id, first] = DescriptionRow(
-                id, first, draft.first, to_json(specs).decode()
-            )
+            manifest = to_json(draft.files).decode() if draft.files and not start else None
+            row = DescriptionRow(id, first, draft.first, to_json(specs).decode(), manifest)
+            state.out.descriptions[id, first] = row
         for unit in draft.units[start : start + SLICE]:
             state.out.units[id, unit.number] = UnitRow(id, unit.number, unit.name, unit.state)
 
 
-def _publish(state: State, draft: Draft, once: Idempotency | None) -> Submitted:
+def _publish(state: State, sender: str, draft: Draft, once: Idempotency | None) -> Submitted:
     workload = draft.workload
     draft.attach()
     go_live(state, workload, draft.entries)
     settle(state, workload)
+    files.drop_uploads(state, ((sender, file["hash"]) for listed in draft.files.values() for file in listed))
     if once:
         row = IdempotencyRow(*once, workload.id, draft.first, len(draft.units), state.now)
         state.idempotency[once.owner, once.key] = state.out.idempotency[once.owner, once.key] = row

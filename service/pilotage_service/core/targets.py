@@ -13,7 +13,7 @@ _IDSET = re.compile(r"[0-9,\- \[\]]*")
 
 def hosts_named(cluster: Cluster, targets: str) -> list[str]:
     """Each host once, in the order given. One that is unknown refuses them all."""
-    named = parse(targets)
+    named = parse(cluster, targets)
     if isinstance(named, IdSet):
         if unknown_ranks := named - cluster.ranks:
             raise NotFound(f"unknown rank {clipped(str(unknown_ranks))}")
@@ -31,9 +31,19 @@ def ranks_named(cluster: Cluster, targets: str | None) -> IdSet:
     return IdSet.parse_typed(targets) if _IDSET.fullmatch(targets) else cluster.ranks_of(hosts)
 
 
-def parse(targets: str) -> IdSet | list[str]:
+def at_every_site(cluster: Cluster, hosts: list[str]) -> list[str]:
+    """The hosts, and each as `SITE:HOST`: releasing a host releases it everywhere."""
+    return hosts + [f"{site}:{host}" for site in sorted(cluster.site_names) for host in hosts]
+
+
+def parse(cluster: Cluster, targets: str) -> IdSet | list[str]:
+    site, colon, hosts = targets.strip().partition(":")
+    named: IdSet | list[str]
     try:
-        named = IdSet.parse_typed(targets) if _IDSET.fullmatch(targets) else hostlist.expand(targets)
+        if colon and site in cluster.site_names:
+            named = [f"{site}:{host.removeprefix(f'{site}:')}" for host in hostlist.expand(hosts)]
+        else:
+            named = IdSet.parse_typed(targets) if _IDSET.fullmatch(targets) else hostlist.expand(targets)
     except ValueError as error:
         raise Invalid(f"targets: {error}") from None
     if not named:

@@ -37,6 +37,15 @@ def revoke(state: State, actor: str, name: str) -> TokenInfo:
     return _info(token)
 
 
+def replace(state: State, name: str, secret: str | None) -> None:
+    """Give a pilot's agents a new token, or none. It leaves no trace, since no file could bring it back."""
+    if old := _named(state, name):
+        del state.tokens[old.hash]
+        state.out.tokens[old.hash] = None
+    if secret:
+        _store(state, TokenRow(_hash(secret), name, "agent", state.now, revoked=False))
+
+
 def listing(state: State) -> TokenList:
     live = sorted((token for token in state.tokens.values() if not token.revoked), key=lambda t: t.name)
     return {"tokens": [_info(token) for token in live]}

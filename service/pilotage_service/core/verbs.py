@@ -10,7 +10,7 @@ from pilotage.protocol.text import quoted
 from pilotage_service.core.acquire import Reshaping, announce
 from pilotage_service.core.rows import ExclusionRow, HoldRow, KnownHostRow, LivenessRow, PropertyRow, TokenRow
 from pilotage_service.core.state import State
-from pilotage_service.core.targets import hosts_named
+from pilotage_service.core.targets import at_every_site, hosts_named
 
 
 def drain(state: State, caller: TokenRow, request: Drain) -> Changed:
@@ -25,7 +25,7 @@ def undrain(state: State, caller: TokenRow, request: Undrain) -> Undrained:
     if request.all and caller.role != "admin":
         raise Forbidden(f"{caller.name} may release only its own holds, not all")
     hosts = hosts_named(state.cluster, request.targets)
-    changed = release_holds(state, hosts, None if request.all else holder)
+    changed = release_holds(state, at_every_site(state.cluster, hosts), None if request.all else holder)
     reply = _conclude(
         state, caller, "undrain", changed, "", "all holders" if request.all else f"holder {holder}"
     )
@@ -44,7 +44,8 @@ def exclude(state: State, caller: TokenRow, request: Membership) -> Changed:
 
 def include(state: State, caller: TokenRow, request: Membership) -> Changed:
     exclusions = state.cluster.exclusions
-    changed = [host for host in hosts_named(state.cluster, request.targets) if host in exclusions]
+    hosts = at_every_site(state.cluster, hosts_named(state.cluster, request.targets))
+    changed = [host for host in hosts if host in exclusions]
     for host in changed:
         del exclusions[host]
         state.out.exclusions[host] = None

@@ -1,15 +1,19 @@
-"""Workloads, their units, and the agents that hold them. `lifecycle` changes them."""
+"""Workloads and their units. `lifecycle` changes them."""
 
 import json
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from pilotage.protocol.channel import Key
+from pilotage.protocol.files import File
 from pilotage.protocol.idset import IdSet
-from pilotage.protocol.resources import Hardware
 from pilotage.protocol.units import UNIT_STATES, UnitState
-from pilotage_service.core.rows import AgentRow, UnitRow, WorkloadRow
+from pilotage_service.core.rows import UnitRow, WorkloadRow
+
+if TYPE_CHECKING:
+    from pilotage_service.core.agent import Agent
 
 
 class Needs(NamedTuple):
@@ -21,6 +25,14 @@ class Needs(NamedTuple):
     priority: int
     runtime: float | None
     rerun: bool
+    nodes: int = 1
+    values: tuple[str, ...] = ()  # that its node's site must have
+
+
+class Input(NamedTuple):
+    producer: str | None  # a unit, an array or a stage; `None` for an uploaded source
+    source: str
+    target: str | None
 
 
 @dataclass(slots=True, eq=False)
@@ -44,6 +56,9 @@ class Entry:
     spec: str  # JSON for the agent
     needs: Needs
     retries: int
+    uploaded: dict[str, list[File]]  # by source, for the whole submission
+    inputs: tuple[Input, ...] = ()
+    outputs: tuple[str, ...] = ()
     labels: tuple[Label, ...] = ()
     after: "tuple[Unit | Label, ...]" = ()
     after_any: "tuple[Unit | Label, ...]" = ()
@@ -78,6 +93,12 @@ class Unit:
     started: float | None = None
     ended: float | None = None
     overflow: str | None = None
+    pilot: int | None = None
+    expiries: int = 0  # in a row, with no new checkpoint
+    outputs: str | None = None  # JSON, as is `checkpoint`
+    checkpoint: str | None = None
+    others: "tuple[Agent, ...]" = ()  # the nodes of a multi-node unit, beside its agent's
+    reads: frozenset[str] | None = None  # the hashes that its agent may fetch
     failed_on: "Agent | None" = None
     avoid: int | None = None
 
@@ -95,13 +116,17 @@ class Unit:
             self.failures,
             self.losses,
             self.reason,
-            self.agent.id if self.agent else None,
+            " ".join([agent.id for agent in (self.agent, *self.others)]) if self.agent else None,
             self.host,
             self.exit_code,
             self.signal,
             self.started,
             self.ended,
             self.overflow,
+            self.pilot,
+            self.expiries,
+            self.outputs,
+            self.checkpoint,
         )
 
 
@@ -132,6 +157,7 @@ class Workload:
     unsettled: IdSet = field(default_factory=IdSet)  # units that may have to become ready, or be canceled
     dirty: IdSet = field(default_factory=IdSet)  # units whose rows are to be stored
     failures_on: "Counter[Agent]" = field(default_factory=Counter)
+    bound_cores: Counter[int] = field(default_factory=Counter)  # by pilot
     live: bool = False  # false while it is being built or loaded
     last_used: float = 0.0
 
@@ -150,6 +176,14 @@ class Workload:
             row.ended,
             canceling,
         )
+
+    @cached_property
+    def binds_early(self) -> bool:
+        return self.options.get("binding") == "early"
+
+    @cached_property
+    def pilots(self) -> tuple[int, ...] | None:
+        return tuple(self.options["pilots"]) if "pilots" in self.options else None
 
     @property
     def numbers(self) -> IdSet:
@@ -183,97 +217,4 @@ class Workload:
             json.dumps(self.options),
             self.submitted,
             self.finished,
-        )
-
-
-class Offer(NamedTuple):
-    """What an agent found on its node."""
-
-    cores: IdSet
-    gpus: IdSet
-    memory: int
-    attributes: dict[str, str]
-
-
-@dataclass(eq=False, repr=False)
-class Agent:
-    id: str
-    owner: str  # the name of its token
-    host: str
-    offer: Offer
-    last_heard: float
-    online: bool = True
-    empty: bool = False  # it has confirmed, since its node went down, that nothing runs there
-    rank: int = -1
-    cores: IdSet = field(default_factory=IdSet)  # the part of the offer that its node uses
-    gpus: IdSet = field(default_factory=IdSet)
-
-    channel: int = 0  # its connection; 0 while it has none
-    recall: int = 0  # the recall that it is asked to confirm; 0 while its node is up
-    recalls: int = 0
-    queue: int = 0
-
-    units: dict[Unit, None] = field(default_factory=dict)
-    free_cores: int = 0
-    free_gpus: int = 0
-    free_memory: int = 0
-    busy_until: float = 0.0
-
-    # Evidence against its node, since its last success.
-    has_succeeded: bool = False
-    failures: int = 0
-    done_elsewhere: list[str] = field(default_factory=list)
-    last_failure: str = ""
-
-    def take(self, rank: int, hardware: Hardware) -> None:
-        """Use no more than the node has, and the node's own ids where the agent has them."""
-
-        def share(found: IdSet, declared: IdSet) -> IdSet:
-            return declared if declared <= found else IdSet(found[: len(declared)] if declared else ())
-
-        self.rank = rank
-        self.cores, self.gpus = share(self.offer.cores, hardware.cores), share(self.offer.gpus, hardware.gpus)
-        self.free_cores, self.free_gpus, self.free_memory = len(self.cores), len(self.gpus), self.offer.memory
-        for unit in self.units:
-            self._charge(unit.entry.needs, 1)
-
-    def is_big_enough(self, needs: Needs) -> bool:
-        return (
-            needs.cores <= len(self.cores)
-            and needs.gpus <= len(self.gpus)
-            and needs.memory <= self.offer.memory
-        )
-
-    def has_room(self, needs: Needs, *, queue: bool = False) -> bool:
-        cores = self.free_cores + (self.queue if queue and needs.rerun else 0)
-        return needs.cores <= cores and needs.gpus <= self.free_gpus and needs.memory <= self.free_memory
-
-    def add(self, unit: Unit) -> None:
-        self.units[unit], unit.agent = None, self
-        self._charge(unit.entry.needs, 1)
-
-    def remove(self, unit: Unit) -> None:
-        del self.units[unit]
-        unit.agent = None
-        self._charge(unit.entry.needs, -1)
-        if not self.units:
-            self.busy_until = 0.0
-
-    def _charge(self, needs: Needs, sign: int) -> None:
-        self.free_cores -= sign * needs.cores
-        self.free_gpus -= sign * needs.gpus
-        self.free_memory -= sign * needs.memory
-
-    def row(self) -> AgentRow:
-        cores, gpus, memory, attributes = self.offer
-        return AgentRow(
-            self.id,
-            self.rank,
-            self.owner,
-            str(cores),
-            str(gpus),
-            memory,
-            json.dumps(attributes),
-            self.online,
-            self.empty,
         )

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 
+from pilotage_service.engine import files
 from pilotage_service.engine.leader import Leader
 from pilotage_service.engine.workloads import sweep
 from pilotage_service.store.logs import trim
@@ -39,4 +40,5 @@ async def _trim_logs(leader: Leader) -> None:
 async def _sweep_leftovers(leader: Leader) -> None:
     for row in await read_deleted(leader.database):
         await sweep(leader, row)
+    await files.expire_uploads(leader)
     await leader.blobs.remove_abandoned()

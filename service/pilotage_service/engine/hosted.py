@@ -1,8 +1,7 @@
 """Runs the built-in scheduler inside the service, on the messages that any scheduler gets."""
 
-from pilotage.scheduler import Scheduler
-
 from pilotage.protocol.queue import Placement, QueueDelta
+from pilotage.scheduler import Scheduler
 from pilotage_service.core import queue
 from pilotage_service.core.cycle import HOSTED, Propose
 from pilotage_service.core.state import State

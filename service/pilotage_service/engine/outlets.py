@@ -9,6 +9,7 @@ from pilotage_service.core.cycle import Batch
 from pilotage_service.engine.events import Frame, RecentEvents
 
 Outbox = asyncio.Queue[bytes | None]  # `None` closes the channel
+Topic = int | str | None  # a workload, a site, or anything
 
 
 class Outlets:
@@ -17,10 +18,10 @@ class Outlets:
         self.queues: dict[str, RecentEvents] = {}
         self.channels: dict[int, Outbox] = {}
         self.peeks: dict[tuple[int, int], asyncio.Future[bytes]] = {}  # by channel and id
-        self._signals = WeakValueDictionary[int | None, asyncio.Event]()
+        self._signals = WeakValueDictionary[Topic, asyncio.Event]()
 
-    def signal(self, workload: int | None) -> asyncio.Event:
-        return self._signals.setdefault(workload, asyncio.Event())
+    def signal(self, topic: Topic) -> asyncio.Event:
+        return self._signals.setdefault(topic, asyncio.Event())
 
     def send(self, batch: Batch) -> None:
         if events := list(batch.rows.events.values()):
@@ -35,7 +36,7 @@ class Outlets:
             if delta := batch.deltas.get(name):
                 recent.publish(delta["seq"], delta["cursor"], [Frame.of(delta)])
         if self._signals:
-            for key in (None, *batch.rows.workloads):
+            for key in (None, *batch.rows.workloads, *(row.site for row in batch.rows.pilots.values())):
                 if signal := self._signals.pop(key, None):
                     signal.set()
 

@@ -14,6 +14,7 @@ from pilotage_service.core.progress import Watch
 from pilotage_service.core.restore import restore_workloads
 from pilotage_service.core.rows import Rows, TokenRow, WorkloadRow
 from pilotage_service.core.work import Workload
+from pilotage_service.engine import files
 from pilotage_service.engine.events import Frame, Push
 from pilotage_service.engine.leader import Leader
 from pilotage_service.store import workloads as stored
@@ -22,9 +23,9 @@ from pilotage_service.store.loading import load_units
 _WATCH_PAUSE = 0.02  # between messages, so that a watcher costs little however fast units end
 
 
-def number_of(id: str) -> int:
+def number_of(id: str, what: str = "workload") -> int:
     if not id.isdecimal() or len(id) > 18:
-        raise NotFound(f"there is no workload {quoted(id)}")
+        raise NotFound(f"there is no {what} {quoted(id)}")
     return int(id)
 
 
@@ -64,11 +65,7 @@ async def delete(leader: Leader, caller: TokenRow, id: int) -> WorkloadRow:
 
 async def sweep(leader: Leader, row: WorkloadRow) -> None:
     """Free a deleted workload's rows, and the files that nothing else uses."""
-    async with leader.lock("blobs"):
-        unused = await stored.blobs_only_of(leader.database, row.id)
-        await leader.committed()  # only the leader knows that no use is on its way
-        await leader.blobs.remove(unused)
-        await stored.forget_blobs(leader.database, row.id)
+    await files.release(leader, row.id)
     await stored.sweep(leader.database, row)
 
 

@@ -22,7 +22,8 @@ _LIVE: dict[str, Select[Any] | None] = {
     "descriptions": None,
     "units": None,
     "attempts": None,
-    "blob_uses": None,
+    "files": None,
+    "pilots": select(tables.pilots).filter_by(released=False).order_by("id"),
 }
 _WORKLOADS_A_QUERY = 500
 _UNITS_A_QUERY = 10_000
@@ -40,7 +41,12 @@ async def load(database: AsyncEngine) -> Rows:
 async def load_units(database: AsyncEngine, rows: Rows) -> None:
     """Adds what `restore_workloads` needs for `rows.workloads`."""
     descriptions, units = tables.descriptions, tables.units
-    progressed = select(units).where((units.c.attempts > 0) | (units.c.state == "canceled"))
+    progressed = select(units).where(
+        (units.c.attempts > 0)
+        | units.c.pilot.is_not(None)
+        | units.c.ended.is_not(None)
+        | (units.c.state == "canceled")
+    )
     small = [id for id, row in rows.workloads.items() if row.size <= _UNITS_A_QUERY]
     for start in range(0, len(small), _WORKLOADS_A_QUERY):
         ids = small[start : start + _WORKLOADS_A_QUERY]

@@ -99,6 +99,48 @@ agents = Table(
     _required("attributes", Text),  # JSON
     _required("online", Boolean),
     _required("empty", Boolean),
+    Column("pilot", BigInteger),
+)
+
+sites = Table(
+    "sites",
+    metadata,
+    _key("name", Text),
+    _required("owner", Text),
+    _required("launcher", Text),
+    _required("values", Text),  # JSON
+    _required("defaults", Text),  # JSON
+    Column("max_pilots", Integer),
+    _required("revision", Text),
+    _required("failed_starts", Integer),
+    _required("last_failure", Text),
+    _required("failed_at", Double),
+)
+
+pilots = Table(
+    "pilots",
+    metadata,
+    _key("id", BigInteger),
+    _required("site", Text),
+    _required("owner", Text),
+    _required("nodes", Integer),
+    _required("cores", Integer),
+    _required("gpus", Integer),
+    _required("walltime", Double),
+    Column("queue", Text),
+    Column("account", Text),
+    Column("idle_timeout", Double),
+    _required("job_name", Text),
+    _required("requested", Double),
+    _required("state", Text),
+    Column("reason", Text),
+    Column("stderr", Text),
+    Column("job", Text),
+    Column("launched", Double),
+    Column("started", Double),
+    Column("ended", Double),
+    _required("released", Boolean),
+    Index("pilots_by_release", "released", "id"),
 )
 
 workloads = Table(
@@ -126,6 +168,7 @@ descriptions = Table(
     _key("first", Integer),
     _required("submission", Integer),
     _required("units", Text),  # JSON
+    Column("files", Text),  # JSON
 )
 
 units = Table(
@@ -139,13 +182,17 @@ units = Table(
     _required("failures", Integer),
     _required("losses", Integer),
     Column("reason", Text),
-    Column("agent", Text),
+    Column("agent", Text),  # for a multi-node unit, several
     Column("host", Text),
     Column("exit_code", Integer),
     Column("signal", Integer),
     Column("started", Double),
     Column("ended", Double),
     Column("overflow", Text),
+    Column("pilot", BigInteger),
+    _required("expiries", Integer),
+    Column("outputs", Text),  # JSON
+    Column("checkpoint", Text),  # JSON
 )
 
 attempts = Table(
@@ -167,13 +214,17 @@ attempts = Table(
     Column("stderr_blob", Text),
 )
 
-blob_uses = Table(
-    "blob_uses",
+files = Table(
+    "files",
     metadata,
     _key("workload", BigInteger),
     _key("hash", Text),
-    Index("blob_uses_by_hash", "hash"),
+    _key("inline", Boolean),
+    Column("data", LargeBinary),
+    Index("files_by_hash", "hash"),
 )
+
+uploads = Table("uploads", metadata, _key("owner", Text), _key("hash", Text), _required("time", Double))
 
 idempotency = Table(
     "idempotency",

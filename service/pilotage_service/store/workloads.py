@@ -6,7 +6,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 from pilotage.protocol.units import AttemptInfo
 from pilotage_service.core.rows import AttemptRow, WorkloadRow
 from pilotage_service.store.database import change, fetch
-from pilotage_service.store.tables import attempts, blob_uses, descriptions, lease, units, workloads
+from pilotage_service.store.tables import attempts, descriptions, lease, units, workloads
 
 _VISIBLE = workloads.c.state.not_in(["incoming", "deleted"])
 _SWEPT_A_STATEMENT = 10_000
@@ -51,17 +51,6 @@ async def discard_unfinished(database: AsyncEngine, epoch: int) -> None:
 
 async def read_deleted(database: AsyncEngine) -> list[WorkloadRow]:
     return [WorkloadRow(*row) for row in await fetch(database, select(workloads).filter_by(state="deleted"))]
-
-
-async def blobs_only_of(database: AsyncEngine, workload: int) -> list[str]:
-    other = blob_uses.alias()
-    shared = exists().where(other.c.hash == blob_uses.c.hash, other.c.workload != workload)
-    query = select(blob_uses.c.hash).where(blob_uses.c.workload == workload, ~shared)
-    return [hash for (hash,) in await fetch(database, query)]
-
-
-async def forget_blobs(database: AsyncEngine, workload: int) -> None:
-    await change(database, delete(blob_uses).filter_by(workload=workload))
 
 
 async def sweep(database: AsyncEngine, row: WorkloadRow) -> None:

@@ -1,0 +1,122 @@
+"""Why ready units have no node: the first obstacle that rules out every node that is left."""
+
+from collections import Counter
+from itertools import islice
+
+from pilotage.protocol import hostlist
+from pilotage.protocol.idset import IdSet
+from pilotage.protocol.text import clipped, counted, quoted
+from pilotage_service.core import binding
+from pilotage_service.core.agent import Agent
+from pilotage_service.core.allocation import usable
+from pilotage_service.core.listings import reasons_of
+from pilotage_service.core.state import State
+from pilotage_service.core.work import Needs, Workload
+
+Why = tuple[str, list[str]]  # one line, and the details
+
+
+def why_unplaced(state: State, workload: Workload, needs: Needs, allowed: tuple[int, ...] | None) -> Why:
+    agents = [a for a in state.agents.values() if allowed is None or (a.pilot and a.pilot.id in allowed)]
+    able = [a for a in agents if a.is_big_enough(needs) and a.may_run(needs, state.now)]
+    if not able and (why := _about_pilots(state, needs, allowed, agents)):
+        return why
+    return _about_nodes(state, needs, able, allowed is None) or _about_room(state, workload, needs, able)
+
+
+def _about_pilots(
+    state: State, needs: Needs, allowed: tuple[int, ...] | None, agents: list[Agent]
+) -> Why | None:
+    pilots = [p for p in state.pilots.values() if not p.has_ended and (allowed is None or p.id in allowed)]
+    for pilot in pilots:
+        if pilot.state != "active" and binding.could_run(state, pilot, needs):
+            away = "" if state.sites[pilot.site].connected else ", which is not connected"
+            return f"waits for pilot {pilot.id}, {pilot.state} at {pilot.site}{away}", [
+                *filter(None, [pilot.reason])
+            ]
+    automatic = [site for site in state.sites.values() if site.max_pilots]
+    walltimes = [pilot.walltime for pilot in pilots] + [site.defaults["walltime"] for site in automatic]
+    if needs.runtime and walltimes and needs.runtime >= (longest := usable(max(walltimes))):
+        limit = f"no pilot has more than {longest:g} s before its closing margin"
+        return f"its runtime of {needs.runtime:g} s can never fit: {limit}", [
+            "request a pilot with a longer walltime"
+        ]
+    if fitting := [agent for agent in agents if agent.is_big_enough(needs)]:
+        if lacking := [name for name in needs.values if not any(name in agent.values for agent in fitting)]:
+            return f"waits for a pilot at a site that has the value {quoted(lacking[0])}", []
+        return "waits for a new pilot: those that are active have too little time left", []
+    if paused := next((site for site in automatic if site.paused), None):
+        return f"the site {paused.name} is paused: {paused.paused}", [
+            f"resume it with: pilotage sites resume {paused.name}"
+        ]
+    if allowed == ():
+        return "waits to be bound: no pilot that fits has been requested", []
+    if allowed is not None and not agents:
+        return "no pilot that it may use is active, or on its way and big enough", []
+    return None
+
+
+def _about_nodes(state: State, needs: Needs, able: list[Agent], anywhere: bool) -> Why | None:
+    cluster = state.cluster
+    if not cluster.nodes:
+        return "no agent is connected", ["start one with `pilotage agent`, or request a pilot"]
+    fitting = IdSet([agent.rank for agent in able])
+    if anywhere:
+        kinds = [k for k in cluster.hardware if len(k.cores) >= needs.cores and len(k.gpus) >= needs.gpus]
+        seated = IdSet([agent.rank for agent in state.agents.values()])
+        fitting |= IdSet().union(*(cluster.hardware[kind] for kind in kinds)) - seated
+    if not fitting:
+        cores, gpus = (max(len(kind.ids(device)) for kind in cluster.hardware) for device in ("core", "gpu"))
+        memory = max((agent.offer.memory for agent in state.agents.values()), default=0)
+        most = _amount(needs._replace(cores=cores, gpus=gpus, memory=needs.memory and memory, nodes=1))
+        return f"no node is big enough: it needs {_amount(needs)}", [f"the most that any node has: {most}"]
+    if not (included := fitting - cluster.excluded):
+        return f"the only nodes that fit are excluded: {_hosts(state, fitting)}", _holds(state, fitting)
+    if not (undrained := included - cluster.held):
+        return f"the only nodes that fit are drained: {_hosts(state, included)}", _holds(state, included)
+    connected = IdSet([agent.rank for agent in able if agent.channel])
+    if undrained & connected:
+        return None
+    if drained := included & connected:
+        return f"the only nodes with an agent that fit are drained: {_hosts(state, drained)}", _holds(
+            state, drained
+        )
+    return f"no agent is connected on the nodes that fit: {_hosts(state, undrained)}", []
+
+
+def _about_room(state: State, workload: Workload, needs: Needs, able: list[Agent]) -> Why:
+    def most_in_one_pilot(agents: list[Agent]) -> int:
+        return max(Counter(agent.pilot for agent in agents).values(), default=0)
+
+    up = [agent for agent in able if agent.channel and agent.rank in state.announced.up]
+    details = [f"nodes that fit and are up: {_hosts(state, IdSet([agent.rank for agent in up]))}"]
+    if (most := most_in_one_pilot(up)) < needs.nodes:
+        return (
+            f"no pilot has enough nodes: it needs {_amount(needs)}, and at most {most} that fit are up",
+            details,
+        )
+    if workload.scheduler not in state.queues.readers:
+        return f"its scheduler {quoted(workload.scheduler)} is not connected", []
+    if most_in_one_pilot([agent for agent in up if agent.has_room(needs)]) >= needs.nodes:
+        return f"waits for the scheduler {quoted(workload.scheduler)} to place it", details
+    return f"waits for {_amount(needs)} to be free", details
+
+
+def _hosts(state: State, ranks: IdSet) -> str:
+    hosts = hostlist.summarise(state.cluster.nodes[rank].host for rank in islice(ranks, 2000))
+    return clipped(hosts + ",..." * (len(ranks) > 2000))
+
+
+def _holds(state: State, ranks: IdSet) -> list[str]:
+    cluster = state.cluster
+    return [f"{cluster.nodes[r].host}: {'; '.join(reasons_of(cluster, r))}" for r in islice(ranks, 10)]
+
+
+def _amount(needs: Needs) -> str:
+    parts = [
+        counted(needs.cores, "core"),
+        needs.gpus and counted(needs.gpus, "GPU"),
+        needs.memory and f"{needs.memory:,} MiB",
+    ]
+    each = ", ".join(part for part in parts if isinstance(part, str))
+    return each if needs.nodes == 1 else f"{each} on each of {needs.nodes} nodes"
