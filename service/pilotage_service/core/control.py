@@ -93,7 +93,7 @@ def delete(state: State, row: WorkloadRow) -> None:
         raise Conflict(f"workload {row.id} is still active; cancel it first")
     if workload:
         workload.state = "deleted"
-        del state.workloads[row.id]
+        state.workloads.pop(row.id).drop_units()
     state.out.workloads[row.id] = row._replace(state="deleted")
     forget_keys(state, row.id)
 

@@ -60,4 +60,4 @@ def tick(state: State, lost_after: float, hosted: Propose | None = None) -> None
         place(state, hosted(None, state.now))
     for workload in list(state.workloads.values()):
         if workload.state != "active" and state.now - workload.last_used > KEEP_FINISHED_SECONDS:
-            del state.workloads[workload.id]
+            state.workloads.pop(workload.id).drop_units()

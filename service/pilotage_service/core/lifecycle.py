@@ -13,6 +13,7 @@ from pilotage_service.core.state import State
 from pilotage_service.core.work import Entry, Unit, Workload
 
 SLICE = 4000  # units a commit, of a big change, so that drains and heartbeats keep flowing
+_UNTRIED = ("waiting", "ready")  # which of these a unit is in follows from other rows, so it needs none
 CANCELED = "canceled on request"
 
 
@@ -23,7 +24,8 @@ def move(state: State, unit: Unit, to: UnitState, reason: str | None = None) -> 
         state.queues.remove(unit)
     workload.by_state[unit.state].remove(number)
     workload.by_state[to].add(number)
-    workload.dirty.add(number)
+    if unit.attempts or not (unit.state in _UNTRIED and to in _UNTRIED):
+        workload.dirty.add(number)
     unit.state, unit.reason = to, reason
     if to in FINAL_STATES:
         workload.ended.add(number)
@@ -45,15 +47,15 @@ def go_live(state: State, workload: Workload, entries: Iterable[Entry]) -> None:
     for needs, alike in groupby(entries, attrgetter("needs")):
         run = list(alike)
         if ready := workload.by_state["ready"] & IdSet(range(run[0].first, run[-1].span.stop)):
-            tried = (
-                IdSet()
-                if workload.live
-                else IdSet([n for n in ready if workload.units[n].attempts or workload.units[n].pilot])
+            tried = IdSet(
+                [n for n in ready & workload.dirty if workload.units[n].attempts or workload.units[n].pilot]
             )
             if untried := ready - tried:
                 state.queues.add_untried(workload, needs, untried)
             for number in tried:
                 state.queues.add(workload.units[number])
+    if not workload.live:
+        workload.dirty.clear()  # loading it changed nothing
     workload.live = True
     state.workloads[workload.id] = workload
     if workload.state == "active":

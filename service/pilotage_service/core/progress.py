@@ -4,6 +4,7 @@ import json
 from itertools import islice
 
 from pilotage.protocol.idset import IdSet
+from pilotage.protocol.problems import Unavailable
 from pilotage.protocol.units import (
     FINAL_STATES,
     UNIT_STATES,
@@ -82,7 +83,7 @@ class Waiting:
         return not self._pending
 
     def outcome(self, state: State, with_states: bool) -> Waited:
-        workload, reached = self._workload, self.is_over()
+        workload, reached = _still_here(state, self._workload), self.is_over()
         counts = workload.counts(self._numbers)
         ok = reached and "failed" not in counts and "canceled" not in counts
         waited: Waited = {"reached": reached, "ok": ok, "counts": counts}
@@ -104,7 +105,7 @@ class Watch:
         self.has_more = False
 
     def next_message(self, state: State) -> Progress:
-        workload = self._workload
+        workload = _still_here(state, self._workload)
         numbers = workload.numbers if self._numbers is None else self._numbers
         news, self.has_more = IdSet(), False
         for name, told in self._told.items():
@@ -127,3 +128,10 @@ class Watch:
             "reached": over and not self.has_more,
             "units": sorted(units, key=lambda unit: unit["ended"] or unit["started"] or 0),
         }
+
+
+def _still_here(state: State, workload: Workload) -> Workload:
+    if not workload.live:
+        raise Unavailable(f"workload {workload.id} has left memory; ask again")
+    workload.last_used = state.now
+    return workload

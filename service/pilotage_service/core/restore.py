@@ -85,7 +85,7 @@ def _seat_agents(state: State, rows: Rows) -> None:
 
 
 def restore_workloads(state: State, rows: Rows) -> Generator[None]:
-    """Works in slices. Of `units`, only the rows of those that were tried or have ended are needed."""
+    """Works in slices."""
     specs: dict[int, dict[int, list[UnitSpec]]] = defaultdict(lambda: defaultdict(list))
     manifests = {key: from_json(row.files) for key, row in rows.descriptions.items() if row.files}
     for description in sorted(rows.descriptions.values()):
@@ -109,7 +109,6 @@ def restore_workloads(state: State, rows: Rows) -> Generator[None]:
         for number in workload.by_state["placed"] | workload.by_state["staging_in"]:
             unit = workload.units[number]
             unit.reads = frozenset(file["hash"] for file in known_inputs(unit))
-        workload.dirty.clear()
         if workload.is_doomed or workload.binds_early:
             workload.unsettled = workload.numbers - workload.ended
         workload.last_used = state.now
@@ -124,5 +123,6 @@ def _restore_unit(state: State, unit: Unit, row: UnitRow) -> None:
     if row.agent:
         hand_over(unit, [state.agents[id] for id in row.agent.split()])
     move(state, unit, row.state, row.reason)
+    unit.workload.dirty.add(unit.number)
     if row.state in ("waiting", "ready"):
         unit.workload.unsettled.add(unit.number)

@@ -152,6 +152,8 @@ class DescriptionRow(NamedTuple):
 
 
 class UnitRow(NamedTuple):
+    """A unit has a row from when it is bound, placed or ended. Until then its description says all."""
+
     workload: int
     number: int
     name: str

@@ -1,7 +1,7 @@
 """Stores a submission whole or not at all.
 
 A big one is built and stored in slices. Nobody sees it until the last, whose commit sets the
-workload's size; rows past that size, and workloads left `incoming`, are swept away at start-up.
+workload's size; descriptions past that size, and workloads left `incoming`, are swept away at start-up.
 """
 
 from collections.abc import Generator, Iterator
@@ -16,7 +16,7 @@ from pilotage.protocol.workload import MoreUnits, WorkloadSpec
 from pilotage_service.core import files
 from pilotage_service.core.draft import Draft
 from pilotage_service.core.lifecycle import SLICE, go_live, settle
-from pilotage_service.core.rows import DescriptionRow, IdempotencyRow, UnitRow
+from pilotage_service.core.rows import DescriptionRow, IdempotencyRow
 from pilotage_service.core.state import State
 from pilotage_service.core.work import Workload
 
@@ -99,16 +99,12 @@ def _store(state: State, draft: Draft) -> Iterator[None]:
             kept.add(file["hash"])
         if count % _FILES_A_SLICE == _FILES_A_SLICE - 1:
             yield
-    for start in range(0, len(draft.units), SLICE):
+    for start in range(0, len(draft.specs), SLICE):
         if start:
             yield
-        if specs := draft.specs[start : start + SLICE]:
-            first = draft.entries[start].first
-            manifest = to_json(draft.files).decode() if draft.files and not start else None
-            row = DescriptionRow(id, first, draft.first, to_json(specs).decode(), manifest)
-            state.out.descriptions[id, first] = row
-        for unit in draft.units[start : start + SLICE]:
-            state.out.units[id, unit.number] = UnitRow(id, unit.number, unit.name, unit.state)
+        first, specs = draft.entries[start].first, to_json(draft.specs[start : start + SLICE]).decode()
+        manifest = to_json(draft.files).decode() if draft.files and not start else None
+        state.out.descriptions[id, first] = DescriptionRow(id, first, draft.first, specs, manifest)
 
 
 def _publish(state: State, sender: str, draft: Draft, once: Idempotency | None) -> Submitted:

@@ -199,6 +199,12 @@ class Workload:
     def is_doomed(self) -> bool:
         return bool(self.canceling) or self.is_halted
 
+    def drop_units(self) -> None:
+        """As it leaves memory. Its units refer back to it, and the collector seldom looks at them."""
+        self.live = False
+        for held in (self.units, self.entries, self.named, self.arrays, self.followers, self.any_followers):
+            held.clear()
+
     def counts(self, numbers: IdSet | None = None) -> dict[UnitState, int]:
         count = len if numbers is None else numbers.intersection_cardinality
         return {name: n for name, members in self.by_state.items() if members and (n := count(members))}

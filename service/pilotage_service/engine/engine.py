@@ -1,6 +1,7 @@
 """Leads while it can, and stands by while it cannot."""
 
 import asyncio
+import gc
 import logging
 import secrets
 import time
@@ -80,10 +81,14 @@ class Engine:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _serve(self) -> None:
+        if self.tried.is_set():
+            gc.unfreeze()
+            gc.collect()  # the last term's state
         await migrate(self._database)
         await discard_unfinished(self._database, self._lease.epoch)
         state = restore(await load(self._database), secrets.token_hex(6), time.time())
         self._prepare(state)
+        gc.freeze()  # spares the collector all that is loaded
         async with open_writer(self._database, self._lease.epoch) as commit:
             await commit(close_batch(state).rows)
             self._leader = Leader(state, self._database, self._lease, self._settings)

@@ -1,6 +1,7 @@
 """The single writer: applies commands to the core, and lets nothing out before its commit."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import Callable, Coroutine, Generator, Hashable
@@ -84,6 +85,7 @@ class Leader:
 
         try:
             while not (stop := self.apply(step)):
+                gc.freeze()  # a collection that walked a million units would hold up everything
                 await (self._batch_closed.wait() if self._work.is_set() else asyncio.sleep(0))
             result: T = stop.value
             return result

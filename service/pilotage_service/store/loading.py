@@ -41,24 +41,18 @@ async def load(database: AsyncEngine) -> Rows:
 async def load_units(database: AsyncEngine, rows: Rows) -> None:
     """Adds what `restore_workloads` needs for `rows.workloads`."""
     descriptions, units = tables.descriptions, tables.units
-    progressed = select(units).where(
-        (units.c.attempts > 0)
-        | units.c.pilot.is_not(None)
-        | units.c.ended.is_not(None)
-        | (units.c.state == "canceled")
-    )
     small = [id for id, row in rows.workloads.items() if row.size <= _UNITS_A_QUERY]
     for start in range(0, len(small), _WORKLOADS_A_QUERY):
         ids = small[start : start + _WORKLOADS_A_QUERY]
         await _read(
             database, rows, "descriptions", select(descriptions).where(descriptions.c.workload.in_(ids))
         )
-        await _read(database, rows, "units", progressed.where(units.c.workload.in_(ids)))
+        await _read(database, rows, "units", select(units).where(units.c.workload.in_(ids)))
     for id in rows.workloads.keys() - set(small):
         await _read(database, rows, "descriptions", select(descriptions).where(descriptions.c.workload == id))
         for first in range(0, rows.workloads[id].size, _UNITS_A_QUERY):
             numbers = units.c.number.between(first, first + _UNITS_A_QUERY - 1)
-            await _read(database, rows, "units", progressed.where(units.c.workload == id, numbers))
+            await _read(database, rows, "units", select(units).where(units.c.workload == id, numbers))
 
 
 async def _read(database: AsyncEngine, rows: Rows, name: str, query: Select[Any]) -> None:

@@ -45,8 +45,8 @@ async def discard_unfinished(database: AsyncEngine, epoch: int) -> None:
     )
     growing = select(workloads.c.id, workloads.c.size).where(workloads.c.state == "active", workloads.c.open)
     for id, size in await fetch(database, growing):
-        for table, number in ((units, units.c.number), (descriptions, descriptions.c.first)):
-            await change(database, delete(table).where(table.c.workload == id, number >= size, leading))
+        tail = descriptions.c.workload == id, descriptions.c.first >= size
+        await change(database, delete(descriptions).where(*tail, leading))
 
 
 async def read_deleted(database: AsyncEngine) -> list[WorkloadRow]:
