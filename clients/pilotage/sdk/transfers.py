@@ -1,0 +1,265 @@
+"""Moves files to and from the service: in bounded memory, verified, and again after a break.
+
+Every call blocks, and threads may share a `Transfers`. It uses `http.client`, which reads straight into
+one large buffer, and costs a fraction of what httpx does to import and for each request.
+"""
+
+import hashlib
+import io
+import json
+import math
+import os
+import socket
+import threading
+import time
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from pilotage.protocol.problems import Invalid, PilotageError, Unavailable
+from pilotage.sdk.locator import Endpoint, Locator
+from pilotage.sdk.pauses import pauses
+
+T = TypeVar("T")
+
+# Is told how many bytes the present try has moved, often, and also between tries. It may raise, to stop.
+Progress = Callable[[int], None]
+
+_BUFFER_BYTES = 2**20
+_CONNECT_SECONDS = 5.0
+_SILENT_SECONDS = 120.0  # the service may be flushing a large file
+_IDLE_SECONDS = 2.0  # drop an idle connection before the service does
+_DAMAGED_TRIES = 3
+
+
+def _unwatched(done: int) -> None:
+    pass
+
+
+def hash_file(path: str | Path, progress: Progress = _unwatched) -> tuple[str, int]:
+    """Its SHA-256, and its size."""
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        return copy_and_hash(file, None, os.fstat(file.fileno()).st_size, progress)
+
+
+def copy_and_hash(
+    source: io.RawIOBase, target: BinaryIO | None, size: int, progress: Progress = _unwatched
+) -> tuple[str, int]:
+    """The SHA-256 and the size of all that `source` holds, which is expected to be `size` bytes."""
+    return _pour(source.readinto, target, size, progress)
+
+
+class Transfers:
+    """A transfer is tried until the service has been unavailable for `patience` seconds.
+
+    A refusal raises its `PilotageError`. A fault of a local file, such as a full disk, raises `OSError`.
+    A `route` is a URL's path and query, already quoted.
+    """
+
+    def __init__(self, locator: Locator, patience: float = math.inf) -> None:
+        self._locator, self._patience = locator, patience
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._idle: list[tuple[Endpoint, HTTPConnection, float]] = []
+        self._busy: set[HTTPConnection] = set()
+
+    def __enter__(self) -> "Transfers":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Also breaks off the transfers of other threads."""
+        self._closed.set()
+        with self._lock:
+            for connection in self._busy:
+                with suppress(OSError, AttributeError):  # it may be closing just now
+                    connection.sock.shutdown(socket.SHUT_RDWR)
+            while self._idle:
+                self._idle.pop()[1].close()
+
+    def upload(
+        self, source: str | Path, hash: str, *, workload: int | None = None, progress: Progress = _unwatched
+    ) -> None:
+        """An agent names the `workload`. If the file no longer has this hash, the service refuses it."""
+        route = f"/v1/blobs/{hash}" + ("" if workload is None else f"?workload={workload}")
+        with Path(source).open("rb") as file:
+            self._persist("PUT", route, file, _skip_body, progress)
+
+    def download(
+        self,
+        route: str,
+        hash: str,
+        target: str | Path,
+        *,
+        executable: bool = False,
+        progress: Progress = _unwatched,
+    ) -> None:
+        """`target` appears, or is replaced, only once it is whole and verified. Its folder must exist."""
+        part = Path(target).with_name(f".{os.urandom(8).hex()}.part")
+        try:
+            descriptor = os.open(part, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666)
+            with os.fdopen(descriptor, "wb") as file:
+                self._download(route, hash, file, progress)
+            part.replace(target)
+        except BaseException:
+            part.unlink(missing_ok=True)
+            raise
+
+    def read(self, route: str, hash: str, *, progress: Progress = _unwatched) -> bytes:
+        """Downloads a small file into memory."""
+        self._download(route, hash, memory := io.BytesIO(), progress)
+        return memory.getvalue()
+
+    def post(self, route: str) -> None:
+        self._persist("POST", route, None, _skip_body, _unwatched)
+
+    def _download(self, route: str, hash: str, file: BinaryIO, progress: Progress) -> None:
+        def receive(response: HTTPResponse) -> str:
+            if file.tell():
+                file.seek(0)
+                file.truncate()
+            size = _BUFFER_BYTES if response.length is None else response.length
+            found, _ = _pour(lambda buffer: _on_wire(response.readinto, buffer), file, size, progress)
+            if response.length:
+                raise Unavailable("the connection broke")
+            return found
+
+        for _ in range(_DAMAGED_TRIES):
+            if (found := self._persist("GET", route, None, receive, progress)) == hash:
+                return
+        raise Invalid(f"what arrived has the SHA-256 {found}, not {hash}")
+
+    def _persist(
+        self,
+        method: str,
+        route: str,
+        body: BinaryIO | None,
+        receive: Callable[[HTTPResponse], T],
+        progress: Progress,
+    ) -> T:
+        between, deadline = pauses(), None
+        while True:
+            progress(0)
+            try:
+                failure = Unavailable("the service does not answer")
+                for endpoint in self._locator.endpoints():
+                    try:
+                        return self._exchange(endpoint, method, route, body, receive, progress)
+                    except Unavailable as error:
+                        failure = Unavailable(f"{endpoint.url}: {error}")
+                raise failure
+            except Unavailable:
+                deadline = deadline or time.monotonic() + self._patience
+                if time.monotonic() >= deadline or self._closed.wait(next(between)):
+                    raise
+
+    def _exchange(
+        self,
+        endpoint: Endpoint,
+        method: str,
+        route: str,
+        body: BinaryIO | None,
+        receive: Callable[[HTTPResponse], T],
+        progress: Progress,
+    ) -> T:
+        connection, is_reusable = self._connection_to(endpoint), False
+        try:
+            if self._closed.is_set():
+                raise Unavailable("the transfer was broken off")
+            size = os.fstat(body.fileno()).st_size if body else 0
+            headers = endpoint.headers | {"Content-Length": str(size)}
+            _on_wire(connection.request, method, urlsplit(endpoint.url).path + route, None, headers)
+            with suppress(Unavailable):  # a refusal may come before the end of the body, and says why
+                for piece in _pieces(body, size, progress) if body else ():
+                    _on_wire(connection.send, piece)
+            with _on_wire(connection.getresponse) as response:
+                if response.status >= 300:
+                    raise _refusal(response)
+                received = receive(response)
+            is_reusable = not response.will_close
+            return received
+        finally:
+            with self._lock:
+                self._busy.remove(connection)
+                if is_reusable and not self._closed.is_set():
+                    self._idle.append((endpoint, connection, time.monotonic()))
+                else:
+                    connection.close()
+
+    def _connection_to(self, endpoint: Endpoint) -> HTTPConnection:
+        with self._lock:
+            while self._idle:
+                reaches, connection, since = self._idle.pop()
+                if reaches == endpoint and time.monotonic() - since < _IDLE_SECONDS:
+                    self._busy.add(connection)
+                    return connection
+                connection.close()
+        connection = _on_wire(_connect, endpoint)
+        with self._lock:
+            self._busy.add(connection)
+        return connection
+
+
+def _connect(endpoint: Endpoint) -> HTTPConnection:
+    url, context = urlsplit(endpoint.url), endpoint.ssl_context()
+    proxy = endpoint.may_use_proxy and not proxy_bypass(url.netloc) and getproxies().get(url.scheme)
+    first = urlsplit(proxy if "//" in proxy else f"//{proxy}") if proxy else url
+    address = first.netloc.rpartition("@")[2]
+    if context:
+        connection: HTTPConnection = HTTPSConnection(address, timeout=_CONNECT_SECONDS, context=context)
+    else:
+        connection = HTTPConnection(address, timeout=_CONNECT_SECONDS)
+    if proxy:
+        login = b64encode(unquote(f"{first.username}:{first.password or ''}").encode()).decode()
+        headers = {"Proxy-Authorization": f"Basic {login}"} if first.username else {}
+        connection.set_tunnel(url.netloc, headers=headers)
+    connection.connect()
+    connection.sock.settimeout(_SILENT_SECONDS)
+    return connection
+
+
+def _on_wire(call: Callable[..., T], *arguments: object) -> T:
+    """Tells a fault of the network from one of a file: both are an `OSError`."""
+    try:
+        return call(*arguments)
+    except (OSError, HTTPException) as error:
+        raise Unavailable(str(error) or "the connection broke") from None
+
+
+def _pour(
+    read_into: Callable[[memoryview], int | None], target: BinaryIO | None, size: int, progress: Progress
+) -> tuple[str, int]:
+    digest, done, buffer = hashlib.sha256(), 0, memoryview(bytearray(min(size + 4096, _BUFFER_BYTES)))
+    while count := read_into(buffer):
+        digest.update(buffer[:count])
+        if target:
+            target.write(buffer[:count])
+        progress(done := done + count)
+    return digest.hexdigest(), done
+
+
+def _pieces(file: BinaryIO, size: int, progress: Progress) -> Iterator[bytes]:
+    done = file.seek(0)
+    while done < size:
+        if not (piece := file.read(min(size - done, _BUFFER_BYTES))):
+            raise Invalid(f"{file.name} shrank while it was being sent")
+        yield piece
+        progress(done := done + len(piece))
+
+
+def _skip_body(response: HTTPResponse) -> None:
+    _on_wire(response.read)
+
+
+def _refusal(response: HTTPResponse) -> PilotageError:
+    try:
+        detail = str(json.loads(_on_wire(response.read, 2**16))["detail"])
+    except (ValueError, LookupError, TypeError):  # a proxy's page, say
+        detail = f"the service answered {response.status} {response.reason}"
+    return PilotageError.of(503 if response.status in (502, 504) else response.status, detail)
