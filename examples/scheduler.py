@@ -14,7 +14,7 @@ from itertools import islice
 from pilotage import Client
 from pilotage.protocol.problems import Unavailable
 from pilotage.protocol.queue import Placement
-from pilotage.scheduler import Group, QueueView
+from pilotage.scheduler import Group, QueueView, teams
 
 MOST_AT_ONCE = 1000
 
@@ -25,13 +25,15 @@ def urgency(group: Group) -> tuple[float, ...]:
 
 def decide(view: QueueView) -> Iterator[Placement]:
     """The whole policy. `take` counts each placement at once, so no room is given twice."""
+    now = time.time()
     for group in sorted(view.groups.values(), key=urgency):
+        usable = [node for node in view.nodes.values() if group.needs.may_use(node.traits, now)]
         while group.units:
-            roomy = [node for node in view.nodes.values() if node.has_room(group.needs)]
-            if not roomy:
+            roomy = [node for node in usable if node.has_room(group.needs)]
+            roomy.sort(key=lambda node: (node.rank == group.avoid, -node.cores))
+            if not (team := next(teams(roomy, group.needs.nodes), None)):
                 break
-            best = max(roomy, key=lambda node: (node.rank != group.avoid, node.cores))
-            yield view.take(group, best, time.time())
+            yield view.take(group, team, now)
 
 
 def schedule(client: Client, name: str) -> None:

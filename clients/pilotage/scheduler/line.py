@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pilotage.scheduler.view import Group, Needs
+from pilotage.scheduler.view import Group, Kind, Needs
 
 _LONGEST_BLOCK = 512
 
@@ -68,10 +68,12 @@ class Line:
 
 def _easiest(turns: list[Turn]) -> list[Needs]:
     """For each shape, the least memory and runtime and the highest priority."""
-    shapes: dict[tuple[int, int, bool], list[Needs]] = {}
+    shapes: dict[object, list[Needs]] = {}
     for turn in turns:
         needs = turn.group.needs
-        shapes.setdefault((needs.cores, needs.gpus, needs.rerun), []).append(needs)
+        # A team may need nodes that are reserved for its very kind, so nothing easier can stand for it.
+        shape = Kind.of(needs) if needs.nodes > 1 else (needs.cores, needs.gpus, needs.filter)
+        shapes.setdefault((shape, needs.rerun, needs.runtime is None), []).append(needs)
     return [
         alike[0]._replace(
             memory=min(needs.memory for needs in alike),

@@ -1,11 +1,12 @@
 """A kind of unit that stays blocked reserves nodes, so that a flow of narrower units cannot starve it."""
 
 from dataclasses import dataclass, field
-from heapq import heappop, heappush, nsmallest
+from heapq import heappop, heappush
 from itertools import count, islice
 
+from pilotage.scheduler.matching import Filter
 from pilotage.scheduler.ranking import Ranking
-from pilotage.scheduler.view import Group, Kind, Node
+from pilotage.scheduler.view import Group, Kind, Needs, Node, teams
 
 PATIENCE_SECONDS = 5.0
 
@@ -13,6 +14,7 @@ PATIENCE_SECONDS = 5.0
 _REVIEW_SECONDS = 0.4
 _SHAPES_PER_REVIEW = 8
 _TIMERS_PER_REVIEW = 10_000
+_GROUPS_PER_CLAIM = 100
 
 
 @dataclass(slots=True, eq=False)
@@ -20,9 +22,20 @@ class _Claim:
     """A kind that has been blocked. It lasts as long as any of its blocked groups."""
 
     kind: Kind
+    since: float  # when it last had a unit placed, or was first blocked
     due: float
     groups: dict[Group, None] = field(default_factory=dict)
-    ranks: set[int] = field(default_factory=set)
+    ranks: dict[int, list[Node]] = field(default_factory=dict)  # each with its team
+
+    def shortest(self) -> Needs:
+        groups = islice(self.groups, _GROUPS_PER_CLAIM)
+        return min((group.needs for group in groups), key=lambda needs: needs.runtime or 0)
+
+    def outranks(self, other: "_Claim") -> bool:
+        """A team may need every node, so it also goes before its equals that have waited less."""
+        if self.kind.priority != other.kind.priority:
+            return self.kind.priority > other.kind.priority
+        return self.kind.nodes > 1 and self.since < other.since
 
 
 class Reservations:
@@ -33,22 +46,23 @@ class Reservations:
         self.changed: list[int] = []
         self._claims: dict[Kind, _Claim] = {}
         self._timers: list[tuple[float, int, _Claim]] = []
-        self._overdue: dict[tuple[int, int], list[tuple[int, int, _Claim]]] = {}  # by cores and GPUs
+        self._overdue: dict[tuple[tuple[int, int, int], Filter], list[tuple[int, int, _Claim]]] = {}
         self._serials = count()
         self._reviewed = 0.0
 
     def note_blocked(self, group: Group, now: float) -> None:
         kind = Kind.of(group.needs)
         if kind not in self._claims:
-            self._claims[kind] = _Claim(kind, now + PATIENCE_SECONDS)
+            self._claims[kind] = _Claim(kind, now, now + PATIENCE_SECONDS)
             self._set_timer(self._claims[kind])
         self._claims[kind].groups[group] = None
 
-    def note_placed(self, group: Group, rank: int, now: float) -> None:
+    def note_placed(self, group: Group, team: list[Node], now: float) -> None:
         if claim := self._claims.get(Kind.of(group.needs)):
-            claim.due = now + PATIENCE_SECONDS
-            if rank in claim.ranks:
-                self.release(rank)
+            claim.since, claim.due = now, now + PATIENCE_SECONDS
+            for node in team:
+                if node.rank in claim.ranks:
+                    self.release(node.rank)
 
     def note_gone(self, group: Group) -> None:
         if claim := self._claims.get(Kind.of(group.needs)):
@@ -59,9 +73,12 @@ class Reservations:
                 del self._claims[claim.kind]
 
     def release(self, rank: int) -> None:
-        if kind := self.kinds.pop(rank, None):
-            self._claims[kind].ranks.remove(rank)
-            self.changed.append(rank)
+        """With the rest of its team: two kinds that each held part of one would wait for each other."""
+        if kind := self.kinds.get(rank):
+            ranks = self._claims[kind].ranks
+            for node in ranks[rank]:
+                del self.kinds[node.rank], ranks[node.rank]
+                self.changed.append(node.rank)
 
     def groups_for(self, rank: int) -> dict[Group, None]:
         return self._claims[self.kinds[rank]].groups
@@ -74,14 +91,18 @@ class Reservations:
             if not self._timers or self._timers[0][0] > now:
                 break
             _, serial, claim = heappop(self._timers)
+            self._release_closing(claim, nodes, now)
             if self._is_overdue(claim, now):
-                heappush(self._overdue.setdefault(claim.kind[:2], []), (-claim.kind.priority, serial, claim))
+                kind = claim.kind
+                heappush(
+                    self._overdue.setdefault((kind.shape, kind.filter), []), (-kind.priority, serial, claim)
+                )
         # Shapes take turns, so that a crowd of one shape hides no other. The widest chooses first.
         for shape in sorted(islice(self._overdue, _SHAPES_PER_REVIEW), reverse=True):
             claims = self._overdue.pop(shape)
             while claims and not self._is_overdue(claims[0][2], now):
                 heappop(claims)
-            if claims and self._reserve(claim := claims[0][2], nodes, ranking):
+            if claims and self._reserve(claim := claims[0][2], nodes, ranking, now):
                 heappop(claims)
                 claim.due = now + PATIENCE_SECONDS
                 self._set_timer(claim)
@@ -97,25 +118,32 @@ class Reservations:
     def _set_timer(self, claim: _Claim) -> None:
         heappush(self._timers, (claim.due, next(self._serials), claim))
 
-    def _reserve(self, claim: _Claim, nodes: dict[int, Node], ranking: Ranking) -> bool:
-        """A node for each unit, and twice as many whenever that was not enough. False if it holds none."""
+    def _release_closing(self, claim: _Claim, nodes: dict[int, Node], now: float) -> None:
+        if claim.ranks:
+            needs = claim.shortest()
+            for rank in [rank for rank in claim.ranks if not needs.may_use(nodes[rank].traits, now)]:
+                self.release(rank)
+
+    def _reserve(self, claim: _Claim, nodes: dict[int, Node], ranking: Ranking, now: float) -> bool:
+        """A team for each unit, and twice as many whenever that was not enough. False if it must wait."""
         kind = claim.kind
-        fitting = list(ranking.big_enough(kind.cores, kind.gpus, kind.memory))
-        allowed, candidates = max(1, len(fitting) // 2), []
-        for rank in fitting:
-            other = self.kinds.get(rank)
-            if other is None or other.priority < kind.priority:
-                candidates.append(nodes[rank])
-            elif other[:2] == kind[:2]:
+        fitting = [nodes[rank] for rank in ranking.suitable(claim.shortest(), now)]
+        allowed, candidates = max(kind.nodes, len(fitting) // 2), []
+        for node in fitting:
+            other = self.kinds.get(node.rank)
+            if other is None or claim.outranks(self._claims[other]):
+                candidates.append(node)
+            elif other.shape == kind.shape:
                 allowed -= 1
         units = sum(len(group.units) for group in islice(claim.groups, len(fitting)))
-        wanted = min(allowed, max(units, len(claim.ranks)))
-        for node in nsmallest(wanted, candidates, key=lambda node: _shortfall(kind, node)):
-            self.release(node.rank)
-            self.kinds[node.rank] = kind
-            claim.ranks.add(node.rank)
-            self.changed.append(node.rank)
-        return bool(claim.ranks) or not fitting
+        wanted = min(max(0, allowed), max(units * kind.nodes, len(claim.ranks))) // kind.nodes
+        candidates.sort(key=lambda node: _shortfall(kind, node))
+        for team in islice(teams(candidates, kind.nodes), wanted):
+            for node in team:
+                self.release(node.rank)
+                self.kinds[node.rank], claim.ranks[node.rank] = kind, team
+                self.changed.append(node.rank)
+        return bool(claim.ranks) or not any(teams(fitting, kind.nodes))
 
 
 def _shortfall(kind: Kind, node: Node) -> tuple[float, ...]:

@@ -1,7 +1,7 @@
 """Messages in, placements out.
 
 A ready group is in one of three places: `_awake`, to be tried; `_blocked`, since no node had room; or
-`_oversized`, since no node is big enough. Only a node that changes can help a blocked group, so each
+`_unsuited`, since no node would do. Only a node that changes can help a blocked group, so each
 such node wakes the first one that it can take, and then the next. A pass looks at nothing else.
 """
 
@@ -10,6 +10,7 @@ from itertools import count
 
 from pilotage.protocol.queue import Placement, QueueMessage
 from pilotage.scheduler.line import Line, Turn
+from pilotage.scheduler.matching import passes
 from pilotage.scheduler.ranking import Ranking
 from pilotage.scheduler.reservations import Reservations
 from pilotage.scheduler.view import Group, Needs, Node, QueueView
@@ -26,7 +27,7 @@ class Scheduler:
         self._reservations = Reservations()
         self._awake: list[tuple[Turn, int | None]] = []  # with the rank that woke it
         self._blocked = Line()
-        self._oversized: dict[Group, None] = {}
+        self._unsuited: dict[Group, None] = {}
         self._changed: dict[int, None] = {}  # ranks that have yet to look at the blocked groups
         self._serials = count()
 
@@ -34,13 +35,13 @@ class Scheduler:
         changes = self.view.apply(message)
         for group in changes.gone:
             self._blocked.discard(group)
-            self._oversized.pop(group, None)
+            self._unsuited.pop(group, None)
             self._reservations.note_gone(group)
         for group in changes.added:
             heappush(self._awake, (self._turn(group), None))
         for rank in changes.ranks:
-            if self._oversized and (node := self.view.nodes.get(rank)):
-                self._wake_oversized(node)
+            if self._unsuited and (node := self.view.nodes.get(rank)):
+                self._wake_unsuited(node)
             self._note_changed(rank)
 
     def propose(self, now: float) -> list[Placement]:
@@ -64,20 +65,21 @@ class Scheduler:
 
     def _try(self, turn: Turn, now: float) -> Placement | None:
         group = turn.group
-        node = self._ranking.best(group.needs, self._shunned(group), now)
-        if node is None:
-            if self._has_node_for(*group.needs[:3]):
+        team = self._ranking.best(group.needs, self._shunned(group, now), now)
+        if team is None:
+            if next(self._ranking.suitable(group.needs, now), None) is not None:
                 self._blocked.add(turn)
                 self._reservations.note_blocked(group, now)
             else:
-                self._oversized[group] = None
+                self._unsuited[group] = None
                 self._reservations.note_gone(group)
             return None
-        placement = self.view.take(group, node, now)
-        self._reservations.note_placed(group, node.rank, now)
-        self._ranking.update(node, self._reservations.kinds.get(node.rank))
-        if node.rank in self._reservations.kinds:
-            self._changed[node.rank] = None  # it may now wait for GPUs, or be busy for longer
+        placement = self.view.take(group, team, now)
+        self._reservations.note_placed(group, team, now)
+        for node in team:
+            self._ranking.update(node, self._reservations.kinds.get(node.rank))
+            if node.rank in self._reservations.kinds:
+                self._changed[node.rank] = None  # it may now wait for GPUs, or be busy for longer
         if group.units:
             heappush(self._awake, (self._turn(group), None))
         else:
@@ -102,7 +104,7 @@ class Scheduler:
             return self._ranking.accepts(rank, needs, now)
 
         def allows(group: Group) -> bool:
-            return group.avoid != rank or self._shunned(group) is None
+            return group.avoid != rank or self._shunned(group, now) is None
 
         turns = [self._blocked.first(accepts, allows)]
         # The line may skip the kind that has reserved the node, which is let in where easier ones are not.
@@ -111,28 +113,25 @@ class Scheduler:
             turns += [
                 self._blocked.turns.get(group)
                 for group in self._reservations.groups_for(rank)
-                if allows(group)
+                if accepts(group.needs) and allows(group)
             ]
         if turn := min(filter(None, turns), default=None):
             self._blocked.discard(turn.group)
             heappush(self._awake, (turn, rank))
 
-    def _wake_oversized(self, node: Node) -> None:
-        if not self._has_node_for(node.ad["cores"], node.ad["gpus"], node.ad["memory"]):
-            for group in [group for group in self._oversized if node.is_big_enough(group.needs)]:
-                del self._oversized[group]
-                heappush(self._awake, (self._turn(group), None))
+    def _wake_unsuited(self, node: Node) -> None:
+        if not self._ranking.has_one_like(node):
+            for group in [group for group in self._unsuited if node.is_big_enough(group.needs)]:
+                if passes(group.needs.filter, node.traits):
+                    del self._unsuited[group]
+                    heappush(self._awake, (self._turn(group), None))
 
-    def _shunned(self, group: Group) -> int | None:
-        """The rank to avoid, if any other is big enough."""
-        if group.avoid is not None and any(
-            rank != group.avoid for rank in self._ranking.big_enough(*group.needs[:3])
-        ):
-            return group.avoid
-        return None
-
-    def _has_node_for(self, cores: int, gpus: int, memory: int) -> bool:
-        return next(self._ranking.big_enough(cores, gpus, memory), None) is not None
+    def _shunned(self, group: Group, now: float) -> int | None:
+        """The rank to avoid, if any other would do. A team takes what it can get."""
+        if group.avoid is None or group.needs.nodes > 1:
+            return None
+        has_other = any(rank != group.avoid for rank in self._ranking.suitable(group.needs, now))
+        return group.avoid if has_other else None
 
     def _turn(self, group: Group) -> Turn:
         return Turn(-group.needs.priority, group.workload, group.units.min(), next(self._serials), group)

@@ -1,11 +1,13 @@
 """A queue stream, folded: the nodes that take units, and the units that are ready."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.limits import MAX_ID
 from pilotage.protocol.queue import Free, NodeAd, Placement, QueueMessage, ReadyGroup
+from pilotage.scheduler.matching import ANYWHERE, Filter, Traits, passes
 
 
 class Needs(NamedTuple):
@@ -13,10 +15,23 @@ class Needs(NamedTuple):
     gpus: int
     memory: int
     priority: int
+    nodes: int
+    filter: Filter
     runtime: float | None
     rerun: bool
-    nodes: int
-    values: list[str]
+
+    @classmethod
+    def of(cls, ready: ReadyGroup) -> "Needs":
+        needs = ready["needs"]
+        size = needs["cores"], needs["gpus"], needs["memory"]
+        return cls(
+            *size, needs["priority"], needs["nodes"], Filter.of(ready), needs["runtime"], needs["rerun"]
+        )
+
+    def may_use(self, traits: Traits, now: float) -> bool:
+        """Once false, it stays false."""
+        has_time = (self.runtime or 0) < traits.closes - now
+        return has_time and (self.filter is ANYWHERE or passes(self.filter, traits))
 
 
 class Kind(NamedTuple):
@@ -26,10 +41,16 @@ class Kind(NamedTuple):
     gpus: int
     memory: int
     priority: int
+    nodes: int
+    filter: Filter
 
     @classmethod
     def of(cls, needs: Needs) -> "Kind":
-        return cls(*needs[:4])
+        return cls(*needs[:6])
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.nodes, self.cores, self.gpus
 
 
 @dataclass(slots=True, eq=False)
@@ -38,6 +59,7 @@ class Node:
 
     rank: int
     ad: NodeAd
+    traits: Traits
     cores: int = 0
     gpus: int = 0
     memory: int = 0
@@ -53,6 +75,16 @@ class Node:
 
     def has_room(self, needs: Needs | Kind) -> bool:
         return needs.cores <= self.cores and needs.gpus <= self.gpus and needs.memory <= self.memory
+
+
+def teams(nodes: Iterable[Node], size: int) -> Iterator[list[Node]]:
+    """The nodes in lists of `size` that share a pilot, or have none. Each comes as soon as it is full."""
+    forming: dict[int, list[Node]] = {}
+    for node in nodes:
+        team = forming.setdefault(node.traits.pilot, [])
+        team.append(node)
+        if len(team) == size:
+            yield forming.pop(node.traits.pilot)
 
 
 @dataclass(slots=True, eq=False)
@@ -109,32 +141,37 @@ class QueueView:
             self._add(ready, changes)
         return changes
 
-    def take(self, group: Group, node: Node, now: float) -> Placement:
+    def take(self, group: Group, team: list[Node], now: float) -> Placement:
         """The placement of a group's first unit, counted at once. It is queued if the node has no room."""
         needs, unit = group.needs, group.units.min()
         placement: Placement = {
             "workload": group.workload,
             "unit": unit,
             "attempt": group.attempt,
-            "ranks": [node.rank],
+            "ranks": [node.rank for node in team],
         }
-        if not node.has_room(needs):
+        if not team[0].has_room(needs):
             placement["queue"] = True
         group.units.remove(unit)
         if not group.units:
             del self.groups[group.id]
-        node.cores -= needs.cores
-        node.gpus -= needs.gpus
-        node.memory -= needs.memory
-        if needs.runtime:
-            node.busy_until = max(node.busy_until, now + needs.runtime)
+        for node in team:
+            node.cores -= needs.cores
+            node.gpus -= needs.gpus
+            node.memory -= needs.memory
+            if needs.runtime:
+                node.busy_until = max(node.busy_until, now + needs.runtime)
+            if node is not team[0]:
+                node.queue = 0  # its agent does not know that these cores are taken
         return placement
 
     def _set_ad(self, ad: NodeAd, changes: Changes) -> None:
         rank = ad["rank"]
         changes.ranks.append(rank)
         if ad["up"]:
-            self.nodes.setdefault(rank, Node(rank, ad)).ad = ad
+            traits = Traits.of(ad)
+            node = self.nodes.setdefault(rank, Node(rank, ad, traits))
+            node.ad, node.traits = ad, traits
         else:
             self.nodes.pop(rank, None)
 
@@ -149,9 +186,7 @@ class QueueView:
         if group := self.groups.get(id):
             group.units |= units
         else:
-            group = Group(
-                id, ready["workload"], ready["attempt"], Needs(**ready["needs"]), ready["avoid"], units
-            )
+            group = Group(id, ready["workload"], ready["attempt"], Needs.of(ready), ready["avoid"], units)
             self.groups[id] = group
             changes.added.append(group)
 
