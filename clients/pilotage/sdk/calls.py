@@ -32,10 +32,21 @@ class Request:
 
 @dataclass(frozen=True)
 class Pause:
+    """A wait, or in its place a `chore` that blocks, which `AsyncClient` gives to a thread."""
+
     seconds: float
+    chore: Callable[[], object] | None = None
 
 
 Steps = Generator[Request | Pause, Any, T]
+OnProgress = Callable[[str, int, int], object]  # is told what is being done, the bytes so far, and in all
+
+
+def blocking(chore: Callable[[], T]) -> Steps[T]:
+    """The result of work on local files."""
+    results: list[T] = []
+    yield Pause(0, lambda: results.append(chore()))
+    return results[0]
 
 
 def fetch(request: Request) -> Steps[Any]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
@@ -12,6 +13,7 @@ from pilotage.sdk.follower import FollowOptions, Subscription, follow, follow_as
 from pilotage.sdk.handles import AsyncHandle, Handle
 from pilotage.sdk.locator import Endpoint, Locator
 from pilotage.sdk.nodes import NodeCalls
+from pilotage.sdk.pilots import PilotCalls
 from pilotage.sdk.routing import Outcome, pool_options, routed
 from pilotage.sdk.scheduling import SchedulingCalls, queue_path
 from pilotage.sdk.tokens import TokenCalls
@@ -27,7 +29,7 @@ Pool = TypeVar("Pool", httpx.Client, httpx.AsyncClient)
 _ACQUIRE = "/v1/resource.acquire"
 
 
-class _BaseClient(NodeCalls, SchedulingCalls, TokenCalls, WorkloadCalls, Generic[Pool]):
+class _BaseClient(NodeCalls, PilotCalls, SchedulingCalls, TokenCalls, WorkloadCalls, Generic[Pool]):
     _pool_class: type[Pool]
 
     def __init__(
@@ -67,7 +69,7 @@ class Client(_BaseClient[httpx.Client], Blocking):
 
     def _do(self, step: tuple[Endpoint, httpx.Request] | Pause) -> Outcome | None:
         if isinstance(step, Pause):
-            time.sleep(step.seconds)
+            (step.chore or partial(time.sleep, step.seconds))()
             return None
         endpoint, request = step
         try:
@@ -80,7 +82,7 @@ class Client(_BaseClient[httpx.Client], Blocking):
 
     def submit(self, work: Work, **options: Unpack[SubmitOptions]) -> Handle:
         """Start a workload: a whole document, some units, or one. Gives a handle on those units."""
-        return Handle(self, self.run(submission(work, options, self.timeout)))
+        return Handle(self, self.run(submission(work, options, self.locator, self.timeout)))
 
     def workload(self, id: int, units: str | Iterable[str] | None = None) -> Handle:
         """A handle on a workload, or on these of its units, arrays and stages. It asks nothing yet."""
@@ -128,7 +130,7 @@ class AsyncClient(_BaseClient[httpx.AsyncClient], Awaiting):
         import asyncio  # slow to import, and of no use to the CLI
 
         if isinstance(step, Pause):
-            await asyncio.sleep(step.seconds)
+            await (asyncio.to_thread(step.chore) if step.chore else asyncio.sleep(step.seconds))
             return None
         endpoint, request = step
         try:
@@ -141,7 +143,7 @@ class AsyncClient(_BaseClient[httpx.AsyncClient], Awaiting):
 
     async def submit(self, work: Work, **options: Unpack[SubmitOptions]) -> AsyncHandle:
         """Start a workload: a whole document, some units, or one. Gives a handle on those units."""
-        return AsyncHandle(self, await self.run(submission(work, options, self.timeout)))
+        return AsyncHandle(self, await self.run(submission(work, options, self.locator, self.timeout)))
 
     def workload(self, id: int, units: str | Iterable[str] | None = None) -> AsyncHandle:
         """A handle on a workload, or on these of its units, arrays and stages. It asks nothing yet."""

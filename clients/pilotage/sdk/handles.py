@@ -52,7 +52,9 @@ class Handle(_BaseHandle["Client"], Blocking):
 
     def add(self, work: Work, **options: Unpack[AddOptions]) -> "Handle":
         """Add units to the open workload. Gives a handle on just those."""
-        return Handle(self.client, self.run(submission(work, options, self._patience, self.scope)))
+        return Handle(
+            self.client, self.run(submission(work, options, self._locator, self._patience, self.scope))
+        )
 
     def as_completed(self, timeout: float | None = None) -> Generator[UnitInfo]:
         """Each unit once, when it has ended."""
@@ -85,7 +87,9 @@ class AsyncHandle(_BaseHandle["AsyncClient"], Awaiting):
 
     async def add(self, work: Work, **options: Unpack[AddOptions]) -> "AsyncHandle":
         """Add units to the open workload. Gives a handle on just those."""
-        return AsyncHandle(self.client, await self.run(submission(work, options, self._patience, self.scope)))
+        return AsyncHandle(
+            self.client, await self.run(submission(work, options, self._locator, self._patience, self.scope))
+        )
 
     def as_completed(self, timeout: float | None = None) -> AsyncGenerator[UnitInfo]:
         """Each unit once, when it has ended."""

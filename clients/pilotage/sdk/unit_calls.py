@@ -3,10 +3,12 @@
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, cast
+from pathlib import Path
+from typing import Any, Unpack, cast
 
 import httpx
 
+from pilotage.protocol.files import OutputFile
 from pilotage.protocol.limits import MAX_PAGE
 from pilotage.protocol.problems import Invalid, Unavailable
 from pilotage.protocol.units import (
@@ -19,19 +21,22 @@ from pilotage.protocol.units import (
     Waited,
     WorkloadInfo,
 )
-from pilotage.sdk.calls import Request, Steps, call, fetch, given, listed, segment
+from pilotage.sdk.calls import Request, Steps, blocking, call, fetch, given, listed, segment
+from pilotage.sdk.locator import Locator
 from pilotage.sdk.outcomes import TimedOut, UnitsFailed
 from pilotage.sdk.routing import NeverReached, persist
 from pilotage.sdk.watching import GRACE_SECONDS, Deadline
-from pilotage.sdk.workloads import Scope
+from pilotage.sdk.workloads import Fetched, FetchOptions, Scope
 
 _POLL_SECONDS = 30.0  # a wait asks again this often, so that it notices a dead connection
+_UNITS_A_PAGE = 10_000  # of outputs
 
 Named = str | UnitInfo | None  # None stands for the handle's only unit
 
 
 class UnitCalls:
     scope: Scope
+    _locator: Locator
     _patience: float  # seconds for which a call outlasts an outage
 
     @call
@@ -105,6 +110,36 @@ class UnitCalls:
     ) -> Steps[bytes]:
         """As `stdout`."""
         return self._output("stderr", unit, attempt, tail)
+
+    @call
+    def outputs(self) -> Steps[list[OutputFile]]:
+        """The files that each unit's latest attempt stored, even if it failed."""
+        outputs: list[OutputFile] = []
+        query = {**self.scope.selection, "limit": _UNITS_A_PAGE}
+        while True:
+            page = (yield from self._ask("GET", "/outputs", query=query)).json()
+            outputs += page["outputs"]
+            if page["next"] is None:
+                return outputs
+            query["after"] = page["next"]
+
+    @call
+    def output(self, path: str, unit: Named = None) -> Steps[bytes]:
+        """One output, in memory. For a large one, use `fetch`."""
+        route = yield from self._unit_path(unit)
+        return (yield from self._ask("GET", f"{route}/outputs/{segment(path)}")).content
+
+    @call
+    def fetch(self, to: str | Path = ".", **options: Unpack[FetchOptions]) -> Steps[list[Fetched]]:
+        """Write the outputs into a folder. A path that several units have goes under each unit's name.
+
+        Raises `Conflict`, and writes nothing, if a different file is in the way.
+        """
+        from pilotage.sdk.outputs import fetch_all
+
+        outputs = yield from UnitCalls.outputs.steps(self)
+        access = self.scope.path, self._locator, self._patience
+        return (yield from blocking(lambda: fetch_all(outputs, Path(to), *access, options)))
 
     @call
     def attempts(self, unit: Named = None) -> Steps[list[AttemptInfo]]:

@@ -4,14 +4,16 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import Any, Literal, Self, TypedDict
 
+from pilotage.protocol.files import OutputFile
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import quoted
 from pilotage.protocol.units import Submitted, WorkloadPage, WorkloadState
-from pilotage.sdk.calls import Request, Steps, call, fetch, given, listed
+from pilotage.sdk.calls import OnProgress, Request, Steps, blocking, call, fetch, given, listed
+from pilotage.sdk.locator import Locator
 from pilotage.sdk.routing import persist
 
 Unit = Mapping[str, Any]
@@ -23,6 +25,7 @@ _SUBMIT_SECONDS = 600.0  # for the largest workload
 class AddOptions(TypedDict, total=False):
     key: str  # the Idempotency-Key. Default: a new one
     sandbox: bool  # if true, units without `cwd` run in private folders, and not in the current one
+    progress: OnProgress | None  # of local inputs
 
 
 class SubmitOptions(AddOptions, total=False):
@@ -30,6 +33,24 @@ class SubmitOptions(AddOptions, total=False):
     open: bool
     max_failures: int
     scheduler: str
+    binding: Literal["early", "late"]
+    pilots: list[int]
+
+
+class FetchOptions(TypedDict, total=False):
+    force: bool  # overwrite files that differ
+    replace: Mapping[
+        str, str
+    ]  # overwrite these files while they have these hashes
+    by_unit: bool  # a folder for each unit, even where no paths clash
+    progress: OnProgress | None
+
+
+class Fetched(OutputFile):
+    """`to` is where the file is now. It was not `written` if it was there already."""
+
+    to: str
+    written: bool
 
 
 @dataclass(frozen=True)
@@ -76,15 +97,25 @@ class WorkloadCalls:
         return fetch(Request("GET", "/v1/workloads", given(state=state, name=name, limit=limit, after=after)))
 
 
-def submission(work: Work, options: AddOptions, patience: float, to: Scope | None = None) -> Steps[Scope]:
+def submission(
+    work: Work, options: AddOptions, locator: Locator, patience: float, to: Scope | None = None
+) -> Steps[Scope]:
     """Makes a workload, or adds to one. The key lets it be sent again when its outcome is unknown."""
     key, sandbox = options.get("key") or os.urandom(16).hex(), options.get("sandbox", False)
     body = _document(work)
-    body.update((name, value) for name, value in options.items() if name not in ("key", "sandbox"))
+    body.update((name, value) for name, value in options.items() if name not in AddOptions.__annotations__)
     if not (key.isascii() and key.isprintable() and key == key.strip()):
         raise Invalid(f"the key {quoted(key)} must be printable ASCII, with no space at either end")
     if isinstance(body.get("units"), list | tuple):  # what else it may be is for the service to refuse
         body["units"] = _with_folders(body["units"], sandbox)
+        if "files" not in body and any(
+            isinstance(u, dict | Mapping) and "inputs" in u for u in body["units"]
+        ):
+            from pilotage.sdk.inputs import local_inputs, upload  # most submissions can spare the import
+
+            inputs = yield from blocking(partial(local_inputs, body["units"], options.get("progress")))
+            yield from upload(inputs, locator, patience, options.get("progress"))
+            body["files"] = inputs.manifest
     path = f"{to.path}/units" if to else "/v1/workloads"
     request = Request(
         "POST", path, body=body, headers={"Idempotency-Key": key}, extra_seconds=_SUBMIT_SECONDS
@@ -103,12 +134,18 @@ def _document(work: Work) -> dict[str, Any]:
 
 def _with_folders(units: Iterable[Any], sandbox: bool) -> list[Any]:
     """Copies of the units, with `cwd` as seen from the current folder."""
-    absolute = cache(lambda folder: str(Path(os.path.expanduser(folder)).absolute()))  # noqa: PTH111
+
+    @cache
+    def absolute(folder: str | os.PathLike[str]) -> str:
+        if os.fspath(folder).startswith("{{site."):  # the site's value may be absolute
+            return os.fspath(folder)
+        return str(Path(os.path.expanduser(folder)).absolute())  # noqa: PTH111
 
     def placed(unit: Any) -> Any:
         if not isinstance(unit, dict | Mapping):
             return unit
-        folder = unit.get("cwd", None if sandbox else ".")
+        stages_files = unit.get("inputs") or unit.get("outputs") or unit.get("checkpoint")
+        folder = unit.get("cwd", None if sandbox or stages_files else ".")
         is_path = folder and isinstance(folder, str | os.PathLike)
         return {**unit, "cwd": absolute(folder)} if is_path else unit
 
