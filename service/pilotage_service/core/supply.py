@@ -57,11 +57,14 @@ def _room_under_cap(state: State, site: Site) -> bool:
 
 def _unmet(state: State) -> dict[Needs, float]:
     """Ready units by shape, less those that have room now or on a pilot that is coming."""
-    counts = Counter[Needs]()
+    counts, unbound = Counter[Needs](), Counter[Needs]()
     for group in state.queues.groups.values():
         workload, needs, _, _, allowed = group.key
         if workload.pilots is None and not allowed and (needs in counts or len(counts) < _MOST_SHAPES):
-            counts[needs._replace(priority=0)] += len(group.units)
+            shape = needs._replace(priority=0)
+            counts[shape] += 0 if workload.binds_early else len(group.units)
+            if workload.binds_early and not workload.unsettled:
+                unbound[shape] += len(group.units)  # no pilot so far will do, and no other node may
     unmet: dict[Needs, float] = dict(counts)
     for pilot in state.pilots.values():
         if pilot.started is None or state.now < pilot.started + _ARRIVAL_SECONDS:
@@ -71,7 +74,7 @@ def _unmet(state: State) -> dict[Needs, float]:
         if agent.channel and agent.free_cores > 0 and agent.rank in state.announced.up:
             able = [n for n in unmet if n.nodes == 1 and agent.has_room(n) and agent.may_run(n, state.now)]
             _cover(unmet, able, 1, agent.free_cores, agent.free_gpus)
-    return unmet
+    return {needs: count + unbound[needs] for needs, count in unmet.items()}
 
 
 def _cover(unmet: dict[Needs, float], able: list[Needs], nodes: float, cores: int, gpus: int) -> None:
