@@ -6,6 +6,7 @@ import time
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
+from signal import SIGKILL, SIGTERM
 
 from pilotage.agent.folder import Folder, remove_if_empty
 from pilotage.agent.killer import Killer
@@ -18,6 +19,7 @@ from pilotage.protocol.units import Stream
 _LINGER = 1.0  # for output that is still on its way after the command has ended, as through `tee`
 _READ_BYTES = 2**16
 _READS_TO_EMPTY = 17  # a pipe holds 1 MiB at most
+_KILLED = (-SIGTERM, -SIGKILL, 128 + SIGTERM, 128 + SIGKILL)  # the last two as a shell reports them
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +36,7 @@ class Surroundings:
 class Attempt:
     def __init__(self, around: Surroundings, ticket: Ticket, mark: int, child: Child, started: float) -> None:
         self.ticket, self.mark, self.started = ticket, mark, started
-        self.key = ticket.run["key"]
+        self.key, self.cwd = ticket.run["key"], child.cwd
         self.captures: dict[Stream, Capture] = {}
         self.peeks: list[Peek] = []
         self.is_watched = self.is_forgotten = False
@@ -60,6 +62,10 @@ class Attempt:
         if self._exit_code is None and not self._verdict:
             self._verdict = outcome, reason
         self._kill()
+
+    @property
+    def was_killed_by_others(self) -> bool:
+        return self._exit_code in _KILLED and not self._verdict
 
     def on_exit(self, status: int) -> None:
         self._exit_code = os.waitstatus_to_exitcode(status)
@@ -158,7 +164,9 @@ class Attempt:
     def _end(self) -> None:
         self._has_ended = True
         self._cancel_timer()
-        if self._child.sandbox:
+        if self._child.hostfile:
+            self._child.hostfile.unlink(missing_ok=True)
+        if self._child.sandbox and not self.ticket.stages_files:
             remove_if_empty(self._child.sandbox)
         self._around.on_end(self)
 

@@ -1,17 +1,19 @@
-"""Where one agent keeps sandboxes and long output. Nothing is made before a unit needs it."""
+"""Where one agent keeps sandboxes, long output and its cache. Nothing is made before a unit needs it."""
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from pilotage.protocol.channel import Key
+from pilotage.protocol.text import quoted
 
-SPOOL = ".spool"
+SPOOL, HOSTS, PART = ".spool", ".hosts", ".part"
 
 
 class Folder:
     def __init__(self, path: str) -> None:
-        self.path = path
+        self.path, self.cache = path, Path(path, "cache")
 
     def place_of(self, key: Key) -> str:
         """The attempt's sandbox. The names of its output files start with this too."""
@@ -19,6 +21,11 @@ class Folder:
 
     def make(self) -> None:
         Path(self.path).mkdir(0o700, parents=True, exist_ok=True)
+
+    def make_cache(self) -> Path:
+        self.make()
+        self.cache.mkdir(exist_ok=True)
+        return self.cache
 
     def make_sandbox(self, key: Key) -> str:
         sandbox = self.place_of(key)
@@ -32,11 +39,19 @@ class Folder:
     def tidy(self) -> None:
         """Leaves only sandboxes that hold files, and output that a result names."""
         for entry in Path(self.path).glob("*"):
-            if entry.suffix == SPOOL:
+            if entry.suffix in (SPOOL, HOSTS):
                 entry.unlink(missing_ok=True)
+            elif entry.suffix == PART or entry == self.cache:
+                shutil.rmtree(entry, ignore_errors=True)
             else:
                 remove_if_empty(entry)
         remove_if_empty(self.path)
+
+
+def check_within(root: Path, path: Path, name: str) -> None:
+    """`root` is a real path."""
+    if not Path(os.path.realpath(path)).is_relative_to(root):
+        raise ValueError(f"the path {quoted(name)} leaves the sandbox through a link")
 
 
 def remove_if_empty(folder: str | Path) -> None:

@@ -7,17 +7,17 @@ import os
 import sys
 import time
 
-_GOODBYE_TRIES = 10
+_GOODBYE_SECONDS = 10
 
 
 class Guardian:
-    """The agent's end. The guardian finds the service as the agent does, from the same environment."""
+    """The agent's end. The guardian finds the service as the agent does."""
 
-    def __init__(self, agent: str, folder: str) -> None:
+    def __init__(self, agent: str, folder: str, pilot_file: os.PathLike[str] | None) -> None:
         reader, self._lifeline = os.pipe()
         self._pid = os.posix_spawn(
             sys.executable,
-            [sys.executable, "-P", "-m", __name__, agent, folder],
+            [sys.executable, "-P", "-m", __name__, agent, folder, pilot_file or ""],
             os.environ,
             file_actions=[
                 (os.POSIX_SPAWN_DUP2, reader, 0),
@@ -49,32 +49,30 @@ def kill_units(agent: str) -> None:
         time.sleep(0.01)
 
 
-def _say_goodbye(agent: str) -> None:
+def _say_goodbye(agent: str, pilot_file: str) -> None:
     """If this fails, the service gives the agent up after `--lost-after`."""
-    import asyncio
+    from contextlib import suppress
+    from pathlib import Path
 
-    from pilotage.agent.calls import call
-    from pilotage.protocol.problems import PilotageError, Unavailable
+    from pilotage.agent.pilot import PilotFile, PilotLocator
+    from pilotage.protocol.problems import PilotageError
     from pilotage.sdk.locator import Locator
+    from pilotage.sdk.transfers import Transfers
 
-    for _ in range(_GOODBYE_TRIES):
-        try:
-            return asyncio.run(call(Locator(), "POST", f"/v1/agents/{agent}/goodbye"))
-        except Unavailable:
-            time.sleep(1)
-        except PilotageError:
-            break
-    return None
+    with suppress(PilotageError):
+        locator = PilotLocator(PilotFile.read(Path(pilot_file))) if pilot_file else Locator()
+        with Transfers(locator, patience=_GOODBYE_SECONDS) as transfers:
+            transfers.post(f"/v1/agents/{agent}/goodbye")
 
 
-def _guard(agent: str, folder: str) -> None:
+def _guard(agent: str, folder: str, pilot_file: str) -> None:
     if os.read(0, 1):
         return
     kill_units(agent)
     from pilotage.agent.folder import Folder
 
     Folder(folder).tidy()
-    _say_goodbye(agent)
+    _say_goodbye(agent, pilot_file)
 
 
 if __name__ == "__main__":

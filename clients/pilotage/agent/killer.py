@@ -19,9 +19,10 @@ class Killer:
 
     def __init__(self, marks: range, running: Container[int], on_idle: Callable[[], None]) -> None:
         self._marks, self._running, self._on_idle = marks, running, on_idle
+        self.grace = GRACE
         self._loop = asyncio.get_running_loop()
         self._trees: dict[int, trees.Tree] = {}
-        self._deadlines: dict[int, float] = {}
+        self._warned: dict[int, float] = {}  # when each got its SIGTERM
         self._callbacks: dict[int, Callable[[], None]] = {}
         self._timer: asyncio.TimerHandle | None = None
 
@@ -54,13 +55,13 @@ class Killer:
         for mark, tree in list(self._trees.items()):
             if tree.is_gone:
                 del self._trees[mark]
-                self._deadlines.pop(mark, None)
+                self._warned.pop(mark, None)
                 if when_gone := self._callbacks.pop(mark, None):
                     when_gone()
-            elif mark not in self._deadlines:
-                self._deadlines[mark] = now + GRACE
+            elif mark not in self._warned:
+                self._warned[mark] = now
                 tree.send(SIGTERM, SIGCONT)
-            elif now >= self._deadlines[mark]:
+            elif now >= self._warned[mark] + self.grace:
                 tree.send(SIGKILL)
         if self._trees:
             self._look_in(max(_LOOK_EVERY, 5 * (time.monotonic() - now)))

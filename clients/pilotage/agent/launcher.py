@@ -6,6 +6,7 @@ them on itself for the moment of the call, and the child has them from its first
 
 import os
 import resource
+import shutil
 import signal
 import sys
 from dataclasses import dataclass
@@ -14,17 +15,18 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from pilotage.agent.folder import Folder, remove_if_empty
+from pilotage.agent.folder import HOSTS, Folder
 from pilotage.agent.machine import GPU_MASKS, Machine
 from pilotage.agent.slots import Ticket
 from pilotage.agent.trees import MARK_VARIABLE, MARKS_BY_LIMIT, RLIMIT_LOCKS
 from pilotage.protocol.text import quoted
-from pilotage.protocol.units import INDEX, Stream
+from pilotage.protocol.units import Stream
 
 if TYPE_CHECKING:
     from pilotage.protocol.workload import UnitSpec
 
-_WITHHELD = {"PILOTAGE_TOKEN", "PILOTAGE_ADMIN_TOKEN", "PILOTAGE_DB", "PILOTAGE_INDEX", *GPU_MASKS}
+_WITHHELD = {"PILOTAGE_TOKEN", "PILOTAGE_ADMIN_TOKEN", "PILOTAGE_DB", *GPU_MASKS}
+_WITHHELD |= {"PILOTAGE_INDEX", "PILOTAGE_HOSTFILE", "PILOTAGE_NODES"}  # an agent may itself run as a unit
 _OUTPUTS: tuple[tuple[Stream, int], ...] = (("stdout", 1), ("stderr", 2))
 
 
@@ -38,7 +40,9 @@ class Child:
 
     pid: int
     pipes: dict[Stream, int]
+    cwd: str
     sandbox: str | None
+    hostfile: Path | None
 
 
 class Launcher:
@@ -57,30 +61,36 @@ class Launcher:
             if name not in _WITHHELD
         }
 
+    def cwd_of(self, ticket: Ticket) -> str | None:
+        """None for a unit that runs in a sandbox."""
+        cwd = ticket.spec.get("cwd")
+        return cwd if cwd is None or cwd.startswith("/") else f"{self._first_cwd}/{cwd}"
+
     def start(self, ticket: Ticket, mark: int) -> Child:
-        spec, index = ticket.spec, ticket.run["index"]
-        if index is not None and INDEX in ticket.run["spec"]:
-            spec = _with_index(spec, str(index))
-        sandbox = None
+        spec = ticket.spec
+        sandbox = hostfile = None
         pipes: dict[Stream, int] = {}
         given: dict[int, int] = {}  # the child's descriptor: ours
         try:
-            if "cwd" in spec:
-                cwd = spec["cwd"] if spec["cwd"][0] == "/" else f"{self._first_cwd}/{spec['cwd']}"
-            else:
+            if not (cwd := self.cwd_of(ticket)):
                 cwd = sandbox = self._make_sandbox(ticket)
             _enter(cwd)
             environment = self._environment_for(ticket, spec, cwd, mark)
+            if "nodes" in spec:
+                hostfile = self._write_hostfile(ticket, environment)
             command = spec["command"]
             argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
             program = argv[0] if "/" in argv[0] else _find(argv[0], environment)
             _open_streams(spec, given, pipes)
-            return Child(self._spawn(program, argv, environment, given, ticket, mark), pipes, sandbox)
+            pid = self._spawn(program, argv, environment, given, ticket, mark)
+            return Child(pid, pipes, cwd, sandbox, hostfile)
         except (CannotStart, OSError, ValueError) as error:
             for pipe in pipes.values():
                 os.close(pipe)
             if sandbox:
-                remove_if_empty(sandbox)
+                shutil.rmtree(sandbox, ignore_errors=True)
+            if hostfile:
+                hostfile.unlink()
             raise CannotStart(str(error)) from None
         finally:
             os.chdir("/")
@@ -92,6 +102,14 @@ class Launcher:
             return self._folder.make_sandbox(ticket.run["key"])
         except OSError as error:
             raise CannotStart(f"cannot make a sandbox in {self._folder.path}: {error.strerror}") from None
+
+    def _write_hostfile(self, ticket: Ticket, environment: dict[bytes, bytes]) -> Path:
+        hosts = ticket.run.get("hosts") or [self._host.decode()]
+        path = Path(self._folder.place_of(ticket.run["key"]) + HOSTS)
+        self._folder.make()
+        path.write_text("".join(f"{host}\n" for host in hosts))
+        environment[b"PILOTAGE_HOSTFILE"], environment[b"PILOTAGE_NODES"] = bytes(path), b"%d" % len(hosts)
+        return path
 
     def _environment_for(self, ticket: Ticket, spec: "UnitSpec", cwd: str, mark: int) -> dict[bytes, bytes]:
         run, environment = ticket.run, self._environment.copy()
@@ -122,7 +140,7 @@ class Launcher:
         mark: int,
     ) -> int:
         actions = [(os.POSIX_SPAWN_DUP2, given.get(theirs, self._null), theirs) for theirs in (0, 1, 2)]
-        cpus = self._machine.cpus
+        cpus = None if "hosts" in ticket.run else self._machine.cpus  # an MPI launcher does its own pinning
         try:
             if self._own_mark:
                 resource.setrlimit(RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
@@ -140,20 +158,6 @@ class Launcher:
                 resource.setrlimit(RLIMIT_LOCKS, self._own_mark)
             if sys.platform == "linux" and cpus:
                 os.sched_setaffinity(0, self._own_cpus)
-
-
-def _with_index(spec: "UnitSpec", index: str) -> "UnitSpec":
-    filled, command = spec.copy(), spec["command"]
-    if isinstance(command, str):
-        filled["command"] = command.replace(INDEX, index)
-    else:
-        filled["command"] = [word.replace(INDEX, index) for word in command]
-    if "env" in spec:
-        filled["env"] = {name: value.replace(INDEX, index) for name, value in spec["env"].items()}
-    for key in ("cwd", "stdin", "stdout", "stderr"):
-        if key in spec:
-            filled[key] = spec[key].replace(INDEX, index)
-    return filled
 
 
 def _enter(folder: str) -> None:

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
-from pilotage.agent.calls import pauses
 from pilotage.agent.runner import Runner
 from pilotage.protocol.channel import CHANNEL_PATH, Hello, Welcome
 from pilotage.protocol.problems import Conflict, PilotageError, Unavailable
 from pilotage.sdk.locator import Endpoint, Locator
+from pilotage.sdk.pauses import pauses
 
 log = logging.getLogger(__name__)
 
@@ -30,20 +30,26 @@ class Link:
     def __init__(self, locator: Locator, runner: Runner, hello: Callable[[], Hello]) -> None:
         self._locator, self._runner, self._hello = locator, runner, hello
         self.was_welcomed = False
+        self.trouble = "the service does not answer"  # the latest
         self._pauses = pauses()
         self._has_sent = self._has_heard = False
 
     async def keep_up(self) -> None:
-        """Returns once a goodbye was heard. Raises a refusal that trying again would not change."""
+        """Returns once a goodbye was heard, or its pilot has ended. Raises a final refusal."""
         complaint = None
-        while not self._runner.outbox.goodbye_was_heard:
+        while not self._is_over:
             try:
                 await self._try_each_endpoint()
                 complaint = None
             except Unavailable as error:
+                self.trouble = str(error)
                 if complaint != (complaint := str(error)):
                     log.warning("%s; trying again", complaint)
             await asyncio.sleep(next(self._pauses))
+
+    @property
+    def _is_over(self) -> bool:
+        return self._runner.outbox.goodbye_was_heard or self._runner.is_abandoned
 
     async def _try_each_endpoint(self) -> None:
         failure = Unavailable("the service does not answer")
@@ -98,7 +104,7 @@ class Link:
                 tasks.create_task(self._speak(socket))
                 tasks.create_task(self._keep_time(heartbeat))
         except* _BREAKS as errors:
-            if not self._runner.outbox.goodbye_was_heard:
+            if not self._is_over:
                 log.warning("lost the service: %s", errors.exceptions[0])
 
     async def _listen(self, socket: ClientConnection) -> None:

@@ -6,23 +6,30 @@ import os
 import resource
 import signal
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import uvloop
 
+from pilotage.agent.cache import Cache
 from pilotage.agent.folder import Folder
 from pilotage.agent.guardian import Guardian
+from pilotage.agent.killer import GRACE
 from pilotage.agent.launcher import Launcher
 from pilotage.agent.link import Link
 from pilotage.agent.machine import Machine
+from pilotage.agent.pilot import PilotFile, PilotLocator
 from pilotage.agent.runner import Runner
 from pilotage.agent.trees import marks_of
+from pilotage.protocol import quantities
 from pilotage.protocol.access import default_home
 from pilotage.protocol.channel import PROTOCOL_VERSION, Hello
 from pilotage.protocol.idset import IdSet
-from pilotage.protocol.problems import PilotageError
+from pilotage.protocol.problems import PilotageError, Unauthorized, Unavailable
 from pilotage.sdk.locator import Locator
+from pilotage.sdk.transfers import Transfers
 
 log = logging.getLogger(__name__)
 
@@ -31,57 +38,102 @@ _GOODBYE_WAIT = 3.0
 
 
 class Agent:
-    def __init__(self, host: str, machine: Machine, attributes: dict[str, str]) -> None:
+    """`cache_size` is bytes."""
+
+    def __init__(
+        self,
+        host: str,
+        machine: Machine,
+        attributes: dict[str, str],
+        cache_size: int,
+        pilot: PilotFile | None,
+    ) -> None:
         self._id = os.urandom(8).hex()
         self._host, self._machine, self._attributes = host, machine, attributes
-        home = default_home().absolute()
-        self._locator = Locator(home=home)
+        self._cache_size, self._pilot = cache_size, pilot
+        home = Path(pilot.scratch) if pilot else default_home().absolute()
+        self._locator = PilotLocator(pilot) if pilot else Locator(home=home)
         self._folder = Folder(str(home / "agents" / self._id))
+        self._connect_seconds = _connect_seconds() if pilot else None
+        self._failure: PilotageError | None = None
 
     def run(self, lifeline: bool = False) -> None:
-        """Until SIGTERM or SIGINT, or with `lifeline` the end of standard input. Raises a final refusal."""
-        _allow_open_files(3 * self._machine.cores + 256)
-        guardian = Guardian(self._id, self._folder.path)
-        refusal = uvloop.run(self._serve(lifeline))  # after a crash, the guardian does its work
+        """Until SIGTERM or SIGINT, the end of its pilot, or with `lifeline` the end of standard input.
+
+        Raises a final refusal, or that a pilot could not reach the service.
+        """
+        _allow_open_files(5 * self._machine.cores + 256)
+        guardian = Guardian(self._id, self._folder.path, self._pilot.path if self._pilot else None)
+        uvloop.run(self._serve(lifeline))  # after a crash, the guardian does its work
         self._folder.tidy()
         guardian.dismiss()
-        if refusal:
-            raise refusal
+        if self._failure:
+            raise self._failure
 
-    async def _serve(self, lifeline: bool) -> PilotageError | None:
-        launcher = Launcher(self._machine, self._host, self._folder)
-        runner = Runner(launcher, self._machine.memory, marks_of(self._id), self._folder, self._locator)
+    async def _serve(self, lifeline: bool) -> None:
+        launcher, transfers = Launcher(self._machine, self._host, self._folder), Transfers(self._locator)
+        shared = self._pilot.shared_cache if self._pilot else None
+        cache = Cache(self._folder, self._cache_size, shared, transfers)
+        marks, memory = marks_of(self._id), self._machine.memory
+        runner = Runner(launcher, memory, marks, self._folder, cache, transfers, in_pilot=bool(self._pilot))
         link = Link(self._locator, runner, lambda: self._hello(runner))
-        refusal, should_leave = None, asyncio.Event()
-        _on_request_to_leave(should_leave.set, lifeline)
 
-        async def stay_connected() -> None:
-            nonlocal refusal
-            try:
-                await link.keep_up()
-            except PilotageError as error:
-                refusal = error
-                if runner.has_processes:
-                    log.warning("%s; leaving once the running units have ended", error)
-                await runner.until(lambda: not runner.has_processes)
-                should_leave.set()
+        def leave() -> None:
+            runner.leave("lost", f"the agent on {self._host} was stopped", GRACE)
 
+        def give_up_unless_welcomed() -> None:
+            if not link.was_welcomed:
+                self._failure = Unavailable(f"gave up after {self._connect_seconds:g} s: {link.trouble}")
+                leave()
+
+        _on_request_to_leave(leave, lifeline)
+        if self._connect_seconds:
+            asyncio.get_running_loop().call_later(self._connect_seconds, give_up_unless_welcomed)
         async with asyncio.TaskGroup() as tasks:
-            connection = tasks.create_task(stay_connected())
-            await should_leave.wait()
-            runner.leave(f"the agent on {self._host} was stopped")
-            await runner.until(lambda: not runner.has_processes)
-            await _briefly(runner, lambda: not runner.uploads, 0 if refusal else _UPLOAD_WAIT)
-            runner.uploads.give_up()
-            await runner.until(lambda: not runner.uploads)
-            runner.say_goodbye()
-            if link.was_welcomed and not refusal:
-                await _briefly(runner, lambda: runner.outbox.goodbye_was_heard, _GOODBYE_WAIT)
+            connection = tasks.create_task(self._stay_connected(link, runner, leave))
+            await runner.until(lambda: runner.is_leaving and not runner.has_processes)
+            await self._take_leave(link, runner)
             connection.cancel()
-        return refusal
+        for each in (transfers, cache, runner.uploads):
+            each.close()
+
+    async def _stay_connected(self, link: Link, runner: Runner, leave: Callable[[], None]) -> None:
+        try:
+            await link.keep_up()
+        except PilotageError as error:
+            self._failure = error
+            if self._pilot and isinstance(error, Unauthorized):  # a pilot's token ends with it
+                self._failure = Unauthorized(f"{error}, so its pilot has ended")
+                runner.abandon(str(self._failure))
+            elif runner.has_processes:
+                log.warning("%s; leaving once the running units have ended", error)
+            await runner.until(lambda: not runner.has_processes)
+            leave()
+
+    async def _take_leave(self, link: Link, runner: Runner) -> None:
+        """At the end of the walltime it uses what is left of the margin; otherwise, a few seconds."""
+
+        async def wait_for(condition: Callable[[], bool], seconds: float) -> None:
+            with suppress(TimeoutError):
+                done = runner.until(lambda: condition() or runner.is_abandoned or bool(self._failure))
+                await asyncio.wait_for(done, seconds)
+
+        ends = runner.walltime.ends if runner.walltime.is_closed else None
+        left = ends and ends - time.monotonic()
+        await wait_for(
+            lambda: not runner.uploads, max(left - _GOODBYE_WAIT, left / 2) if left else _UPLOAD_WAIT
+        )
+        runner.uploads.give_up()
+        await runner.until(lambda: not runner.uploads)
+        runner.say_goodbye()
+        if link.was_welcomed:
+            left = ends and ends - time.monotonic()
+            await wait_for(lambda: runner.outbox.goodbye_was_heard, max(left or 0, _GOODBYE_WAIT))
+        if ends and not (runner.outbox.goodbye_was_heard or runner.is_abandoned or self._failure):
+            self._failure = Unavailable(f"the walltime ended while the agent was cut off: {link.trouble}")
 
     def _hello(self, runner: Runner) -> Hello:
-        return {
+        hello: Hello = {
             "protocol": PROTOCOL_VERSION,
             "agent": self._id,
             "host": self._host,
@@ -91,11 +143,16 @@ class Agent:
             "attributes": self._attributes,
             "attempts": runner.held(),
         }
+        if self._pilot:
+            hello["age"] = self._pilot.age()
+        return hello
 
 
-async def _briefly(runner: Runner, condition: Callable[[], bool], seconds: float) -> None:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(runner.until(condition), seconds)
+def _connect_seconds() -> float:
+    try:
+        return quantities.seconds(os.environ.get("PILOTAGE_CONNECT_SECONDS") or "60")
+    except ValueError as error:
+        raise ValueError(f"PILOTAGE_CONNECT_SECONDS: {error}") from None
 
 
 def _on_request_to_leave(leave: Callable[[], None], lifeline: bool) -> None:

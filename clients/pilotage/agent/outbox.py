@@ -6,7 +6,8 @@ from collections.abc import Container, Iterator
 from pilotage.protocol.channel import Key, Peeked, Report, Result, Step
 
 REPORT_BYTES = 2**20  # a report takes no more results, or no more answers to peeks, once it has this much
-_RESULT_BYTES = 256  # without its output and its reason
+_RESULT_BYTES = 256  # without its output, its files and its reason
+_FILE_BYTES = 128  # without its path and its data
 
 
 class Outbox:
@@ -24,6 +25,9 @@ class Outbox:
     def add_result(self, result: Result) -> None:
         self.steps.pop(result["key"], None)
         self._unsent.append(result)
+
+    def forget(self, keys: Container[Key]) -> None:
+        self._unsent = deque(result for result in self._unsent if result["key"] not in keys)
 
     def results(self) -> Iterator[Result]:
         """All that are not acknowledged, oldest first."""
@@ -73,7 +77,8 @@ class Outbox:
 
     def start_over(self, forget: Container[Key]) -> None:
         """For a new connection. Its hello stands for what was returned, and results are sent again."""
-        self._unsent = deque(result for result in self.results() if result["key"] not in forget)
+        self._unsent = deque(self.results())
+        self.forget(forget)
         self._sent.clear()
         self.steps.clear()
         self.returned.clear()
@@ -90,5 +95,7 @@ class Outbox:
             for output in (result.get("stdout"), result.get("stderr")):
                 if output:
                     room -= len(output.get("data", ""))
+            for file in result.get("outputs") or result.get("checkpoint", ()):
+                room -= _FILE_BYTES + len(ascii(file["path"])) + len(file.get("data", ""))
         self._sent.append((self._number, results))
         return results

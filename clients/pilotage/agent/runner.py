@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import signal
 import time
@@ -10,20 +11,27 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from pilotage.agent.attempt import Attempt, Surroundings
+from pilotage.agent.cache import Cache
+from pilotage.agent.filling import Filler
 from pilotage.agent.folder import Folder
-from pilotage.agent.killer import Killer
+from pilotage.agent.inputs import Inputs
+from pilotage.agent.killer import GRACE, Killer
 from pilotage.agent.launcher import CannotStart, Launcher
 from pilotage.agent.outbox import Outbox
 from pilotage.agent.slots import Slots, Ticket
 from pilotage.agent.uploads import Uploads
-from pilotage.protocol.channel import Key, Orders, Peeked, Report, Result, Welcome
+from pilotage.agent.walltime import Walltime
+from pilotage.protocol.channel import Key, Orders, Outcome, Peeked, Report, Result, Run, Step, Welcome
 from pilotage.protocol.idset import IdSet
-from pilotage.sdk.locator import Locator
+from pilotage.sdk.transfers import Transfers
 
 if TYPE_CHECKING:
     from pilotage.protocol.workload import UnitSpec
 
+log = logging.getLogger(__name__)
+
 _WATCH_AFTER = 0.005
+_SLOW_TRANSFER = 0.05  # the service hears of none that is over sooner
 _REPORT_EVERY = 0.03  # while there is news, and no core waits for it
 
 _read_spec: Callable[[str], "UnitSpec"] = lru_cache(64)(json.loads)
@@ -31,7 +39,15 @@ _read_spec: Callable[[str], "UnitSpec"] = lru_cache(64)(json.loads)
 
 class Runner:
     def __init__(
-        self, launcher: Launcher, memory: int, marks: range, folder: Folder, locator: Locator
+        self,
+        launcher: Launcher,
+        memory: int,
+        marks: range,
+        folder: Folder,
+        cache: Cache,
+        transfers: Transfers,
+        *,
+        in_pilot: bool,
     ) -> None:
         self.outbox = Outbox()
         self.report_is_due = asyncio.Event()
@@ -43,10 +59,15 @@ class Runner:
         self._unreported: dict[Key, Attempt] = {}  # until the outbox has their result
         self._unwatched: dict[Attempt, None] = {}
         self._killer = Killer(marks, self._running, self._notice_emptiness)
-        self.uploads = Uploads(locator, self._deliver)
+        self.uploads = Uploads(transfers, self._deliver, in_pilot=in_pilot)
+        self._inputs = Inputs(cache, folder, self._on_fetched, self._on_placed)
+        self._unannounced: dict[Ticket | Attempt, float] = {}  # transfers, and when each began
+        self._values: dict[str, str] = {}
+        self.walltime = Walltime(lambda grace: self.leave("expired", "its pilot's walltime ran out", grace))
         self._around = Surroundings(self._loop, folder, self._killer, self._answer, self._on_end)
         self._recall = 0
-        self._is_leaving = self._will_reap = self._will_watch = self._will_tick = False
+        self.is_leaving = self.is_abandoned = False
+        self._will_reap = self._will_watch = self._will_tick = False
         signal.signal(signal.SIGCHLD, self._on_sigchld)  # uvloop's add_signal_handler refuses this one
 
     def held(self) -> list[Key]:
@@ -56,18 +77,18 @@ class Runner:
         forget = set(map(_key, welcome["forget"]))
         self._slots.use(IdSet.parse(welcome["cores"]), IdSet.parse(welcome["gpus"]))
         self.outbox.start_over(forget)
-        for attempt in list(self._unreported.values()):
-            if attempt.key in forget:
-                del self._unreported[attempt.key]
-                attempt.is_forgotten = True
-                attempt.stop("canceled")
-                self.uploads.give_up(attempt)
-            else:
-                self._say_running(attempt)
+        self._values = welcome["values"]
+        self.walltime.set(welcome)
+        self._forget(forget)
+        for attempt in self._unreported.values():
+            self._say_running(attempt)
+            if attempt.ticket.stages_files:
+                self._unannounced[attempt] = 0
+        self._tick_soon()
         self.report_is_due.set()
 
     def on_disconnect(self) -> None:
-        self._slots.remove()
+        self._withdraw()
         self._recall = 0
         for attempt in self._unreported.values():
             attempt.peeks.clear()
@@ -76,17 +97,19 @@ class Runner:
         if "ack" in orders:
             self.outbox.acknowledge(orders["ack"])
             self.changed.set()
+        if "forget" in orders:
+            self._forget(set(map(_key, orders["forget"])))
         now = time.monotonic()
         for run in orders.get("run", ()):
-            run["key"] = _key(run["key"])
-            self._slots.add(Ticket(run, _read_spec(run["spec"]), now))
+            self._accept(run, now)
         if "cancel" in orders:
             canceled = set(map(_key, orders["cancel"]))
-            self._give_back(self._slots.remove(lambda ticket: ticket.run["key"] in canceled))
+            self._give_back(self._withdraw(lambda ticket: ticket.run["key"] in canceled))
             for key in canceled & self._unreported.keys():
                 self._unreported[key].stop("canceled")
+                self.uploads.cancel(self._unreported[key])
         if "recall" in orders:
-            self._give_back(self._slots.remove())
+            self._give_back(self._withdraw())
             self._recall = orders["recall"] or self._recall
             self._notice_emptiness()
         for peek in orders.get("peek", ()):
@@ -94,20 +117,33 @@ class Runner:
                 attempt.peek(peek)
             else:
                 self._answer({"id": peek["id"], "data": ""})
+        if "leave" in orders:
+            log.info("its pilot has ended: %s", orders["leave"])
+            self.abandon(orders["leave"])
         self._advance()
 
     def report(self) -> Report:
-        report = self.outbox.report(0 if self._is_leaving else self._slots.appetite(time.monotonic()))
+        report = self.outbox.report(0 if self.is_leaving else self._slots.appetite(time.monotonic()))
         if not self.outbox.has_news:
             self.report_is_due.clear()
         return report
 
-    def leave(self, reason: str) -> None:
-        self._is_leaving = True
-        self._give_back(self._slots.remove())
+    def leave(self, outcome: Outcome, reason: str, grace: float) -> None:
+        """Asked again, it can only shorten the grace."""
+        self._killer.grace = min(grace, self._killer.grace) if self.is_leaving else grace
+        self.is_leaving = True
+        self.uploads.note_leaving(outcome, reason)
+        self._give_back(self._withdraw())
         for attempt in list(self._running.values()):
-            attempt.stop("lost", reason)
+            attempt.stop(outcome, reason)
         self._killer.hurry()
+        self.changed.set()
+
+    def abandon(self, reason: str) -> None:
+        """Leaves with nobody to report to."""
+        self.is_abandoned = True
+        self._forget(set(self._unreported))
+        self.leave("lost", reason, GRACE)
 
     def say_goodbye(self) -> None:
         self.outbox.goodbye = True
@@ -122,11 +158,77 @@ class Runner:
             self.changed.clear()
             await self.changed.wait()
 
+    def _accept(self, run: Run, now: float) -> None:
+        run["key"] = _key(run["key"])
+        ticket = Ticket(run, _read_spec(run["spec"]), now)
+        if "{{" in run["spec"]:
+            ticket.filler = Filler(run["index"], self._values)
+            try:
+                ticket.spec = ticket.filler.spec(ticket.spec)
+            except ValueError as error:
+                return self._fail(ticket, str(error))
+        if self.is_leaving:
+            self._give_back([ticket])
+        elif "inputs" not in run or self._inputs.fetch(ticket):
+            self._slots.add(ticket)
+        else:
+            self._unannounced[ticket] = now
+        return None
+
+    def _on_fetched(self, ticket: Ticket, problem: str | None) -> None:
+        if problem:
+            self._fail(ticket, problem)
+        else:
+            ticket.arrived = time.monotonic()
+            self._slots.add(ticket)
+        self._advance()
+
+    def _on_placed(self, ticket: Ticket, problem: str | None) -> None:
+        if problem:
+            self._fail(ticket, problem)
+        else:
+            self._start(ticket)
+        self._advance()
+
+    def _withdraw(self, unwanted: Callable[[Ticket], bool] = lambda ticket: True) -> list[Ticket]:
+        """Takes out units that have not started, whether they wait for cores or for their inputs."""
+        tickets = [*self._slots.remove(unwanted), *filter(unwanted, self._inputs.under_way)]
+        for ticket in tickets:
+            self._let_go(ticket)
+        return tickets
+
+    def _let_go(self, ticket: Ticket) -> None:
+        """Frees what a unit holds that will not start."""
+        self._inputs.release(ticket)
+        self.outbox.steps.pop(ticket.run["key"], None)
+        if ticket.cores:
+            self._slots.release(ticket, time.monotonic())
+
+    def _fail(self, ticket: Ticket, reason: str) -> None:
+        self._let_go(ticket)
+        key, now = ticket.run["key"], time.time()
+        self.outbox.add_result(
+            {"key": key, "outcome": "failed", "started": now, "ended": now, "reason": reason}
+        )
+
+    def _forget(self, keys: set[Key]) -> None:
+        self._withdraw(lambda ticket: ticket.run["key"] in keys)
+        self.outbox.forget(keys)
+        for key in keys & self._unreported.keys():
+            attempt = self._unreported.pop(key)
+            attempt.is_forgotten = True
+            attempt.stop("canceled")
+            self.uploads.forget(attempt)
+
     def _advance(self) -> None:
         """Starts what fits, and decides how soon the service must hear."""
         slots, outbox = self._slots, self.outbox
-        while not self._is_leaving and (ticket := slots.take(time.monotonic())):
-            self._start(ticket)
+        while ticket := slots.take(time.monotonic()):
+            if not self.walltime.has_room_for(ticket.spec.get("runtime", 0)):
+                self._let_go(ticket)
+                self._give_back([ticket])
+            elif "inputs" not in ticket.run or self._inputs.place(ticket, self._launcher.cwd_of(ticket)):
+                self._start(ticket)
         if outbox.has_news and (slots.has_idle_core or (slots.is_running_low and not outbox.awaits_ack)):
             self.report_is_due.set()
         self._tick_soon()
@@ -136,10 +238,7 @@ class Runner:
         try:
             child = self._launcher.start(ticket, mark)
         except CannotStart as error:
-            self._slots.release(ticket, time.monotonic())
-            self.outbox.add_result(
-                {"key": key, "outcome": "failed", "started": now, "ended": now, "reason": str(error)}
-            )
+            self._fail(ticket, str(error))
             return
         attempt = Attempt(self._around, ticket, mark, child, now)
         self._running[mark] = self._children[child.pid] = self._unreported[key] = attempt
@@ -159,6 +258,21 @@ class Runner:
 
     def _say_running(self, attempt: Attempt) -> None:
         self.outbox.steps[attempt.key] = {"key": attempt.key, "state": "running", "time": attempt.started}
+
+    def _announce_slow_transfers(self, now: float) -> None:
+        """The service then gives their cores to other units."""
+        unannounced, self._unannounced = self._unannounced, {}
+        for each, began in unannounced.items():
+            if isinstance(each, Ticket):
+                step: Step = {"key": each.run["key"], "state": "staging_in", "time": time.time()}
+                is_under_way = each in self._inputs.under_way and not each.cores
+            else:
+                step = {"key": each.key, "state": "staging_out", "time": time.time()}
+                is_under_way = each in self.uploads.under_way and not each.is_forgotten
+            if is_under_way and now - began < _SLOW_TRANSFER:
+                self._unannounced[each] = began
+            elif is_under_way:
+                self.outbox.steps[step["key"]] = step
 
     def _on_sigchld(self, *_: object) -> None:
         if not self._will_reap and not self._loop.is_closed():
@@ -183,6 +297,8 @@ class Runner:
         self._slots.release(attempt.ticket, time.monotonic())
         self._killer.sweep_soon()
         self.uploads.add(attempt)
+        if attempt in self.uploads.under_way and attempt.ticket.stages_files:
+            self._unannounced[attempt] = time.monotonic()
         self._advance()
 
     def _deliver(self, attempt: Attempt, result: Result) -> None:
@@ -193,6 +309,8 @@ class Runner:
             del self._unreported[attempt.key]
             self.outbox.add_result(result)
             self._tick_soon()
+            if attempt.ticket.stages_files:  # it comes later than the end of its attempt
+                self._advance()
         attempt.answer_peeks()
         self._notice_emptiness()
 
@@ -207,7 +325,7 @@ class Runner:
 
     def _notice_emptiness(self) -> None:
         self.changed.set()
-        if self._running or not (self._recall or self._is_leaving):
+        if self._running or not (self._recall or self.is_leaving):
             return
         self._killer.hurry()
         if self._recall and not self.has_processes and not self.uploads:
@@ -221,11 +339,14 @@ class Runner:
 
     def _tick(self) -> None:
         self._will_tick, now = False, time.monotonic()
-        self._give_back(self._slots.remove_overdue(now))
+        for ticket in (overdue := self._slots.remove_overdue(now)):
+            self._let_go(ticket)
+        self._give_back(overdue)
+        self._announce_slow_transfers(now)
         appetite = self._slots.appetite(now)
         if self.outbox.has_news or 2 * appetite < self.outbox.asked_queue:
             self.report_is_due.set()
-        if self._slots.queue or appetite:
+        if self._slots.queue or appetite or self._unannounced:
             self._tick_soon()
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from pilotage.agent.filling import Filler
 from pilotage.protocol.channel import Run
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ PATIENCE = 0.25  # a unit queued for longer goes back, to an idle node or behind
 LOOKAHEAD = 0.1  # the queue should last this long
 LONGEST_QUEUE = 512
 
+_NO_FILLER = Filler(None, {})
+
 
 @dataclass(slots=True, eq=False)
 class Ticket:
@@ -23,8 +26,13 @@ class Ticket:
     run: Run
     spec: "UnitSpec"
     arrived: float
+    filler: Filler = _NO_FILLER
     cores: Sequence[int] = ()
     gpus: Sequence[int] = ()
+
+    @property
+    def stages_files(self) -> bool:
+        return "inputs" in self.run or "outputs" in self.spec or "checkpoint" in self.spec
 
 
 class _Pool:

@@ -1,5 +1,6 @@
 """`pilotage agent`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -24,19 +25,28 @@ def agent(
     attribute: Annotated[
         list[str] | None, Option(metavar="NAME=EXPR", help="Goes into the node's ad. May be repeated.")
     ] = None,
+    cache_size: Annotated[str, Option(metavar="SIZE", help="How much of staged inputs to keep.")] = "10G",
+    pilot: Annotated[
+        Path | None, Option(metavar="FILE", help="Join the pilot that a site described in this file.")
+    ] = None,
     lifeline: Annotated[bool, Option("--lifeline", hidden=True)] = False,
 ) -> None:
     """Run units on this machine, until SIGTERM or Ctrl-C."""
     import logging
+    import os
     import socket
 
     from pilotage.agent.machine import discover
     from pilotage.agent.main import Agent
+    from pilotage.agent.pilot import PilotFile
 
     try:
         machine = discover(cores, gpus, None if memory is None else _mebibytes(memory))
         attributes = dict(map(_attribute, attribute or ()))
-        made = Agent(socket.gethostname() if host is None else host, machine, attributes)
+        if host is None:
+            host = (pilot and os.environ.get("SLURMD_NODENAME")) or socket.gethostname()
+        cache_bytes = quantities.mebibytes(cache_size) * 2**20
+        made = Agent(host, machine, attributes, cache_bytes, PilotFile.read(pilot) if pilot else None)
     except (Invalid, ValueError) as error:
         fail(str(error), BAD_USAGE)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
