@@ -44,7 +44,7 @@ def greet(state: State, caller: TokenRow, hello: Hello, lost_after: float) -> tu
         if unit.key in held:
             held.remove(unit.key)
             settle_unit(state, unit)  # repeats a cancel that it may have missed
-        elif unit.state == "placed":
+        elif unit.state in ("placed", "staging_in"):
             attempts.give_back(state, unit)
         else:
             attempts.lose(state, unit, f"the agent on {agent.host} no longer knew of it")

@@ -90,7 +90,7 @@ def settle_unit(state: State, unit: Unit) -> None:
     if unit.agent:
         if canceled:
             state.orders_for(unit.agent).setdefault("cancel", []).append(unit.key)
-        elif unit.state == "placed" and workload.is_halted:
+        elif unit.state in ("placed", "staging_in") and workload.is_halted:
             state.orders_for(unit.agent).setdefault("recall", unit.agent.recall)
     elif canceled:
         move(state, unit, "canceled", CANCELED)
