@@ -58,7 +58,8 @@ def receive(state: State, agent: Agent, channel: int, report: Report) -> None:
 
 def _lend_cores(state: State, agent: Agent, unit: Unit) -> None:
     """A transfer holds no core. Only so many may wait for inputs, or the whole queue would pour in."""
-    waits = unit.state == "staging_in" and not unit.others and agent.transfers < 2 * len(agent.cores)
+    may_lend = not unit.others and not agent.guests  # an agent counts its guests' cores as free
+    waits = unit.state == "staging_in" and may_lend and agent.transfers < 2 * len(agent.cores)
     holds_cores = not waits and unit.state != "staging_out"
     if agent.units[unit] != holds_cores:
         agent.set_holding(unit, holds_cores)
