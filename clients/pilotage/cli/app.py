@@ -4,10 +4,24 @@ from typing import Annotated
 
 import typer
 
-from pilotage.cli import acquire, inventory, logs, nodes, run, submit, tokens, verbs, workloads
+from pilotage.cli import (
+    acquire,
+    fetch,
+    inventory,
+    logs,
+    nodes,
+    pilots,
+    plan,
+    run,
+    submit,
+    tokens,
+    verbs,
+    workloads,
+)
 from pilotage.cli.agent import agent
 from pilotage.cli.scheduler import scheduler
 from pilotage.cli.serve import serve
+from pilotage.cli.site import site
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -18,10 +32,16 @@ app = typer.Typer(
 app.command()(serve)
 app.command()(agent)
 app.command()(scheduler)
+app.command()(site)
 app.add_typer(run.app)
 app.add_typer(submit.app)
 app.add_typer(workloads.app)
 app.add_typer(logs.app)
+app.command()(pilots.pilots)
+app.add_typer(pilots.pilot_app, name="pilot")
+app.add_typer(pilots.sites_app, name="sites")
+app.add_typer(fetch.app)
+app.add_typer(plan.app)
 app.add_typer(nodes.app)
 app.add_typer(verbs.app)
 app.add_typer(acquire.app)

@@ -1,0 +1,1 @@
+"""A site: the process on a login node that starts and watches pilots."""

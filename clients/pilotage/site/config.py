@@ -1,0 +1,88 @@
+"""A site's config file."""
+
+import hashlib
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, TypeAdapter, ValidationError, field_validator
+
+from pilotage.formats.errors import Malformed
+from pilotage.formats.reading import FORMATS, _bad, _line_of, _text_of
+from pilotage.protocol import hostlist
+from pilotage.protocol.pilot_requests import Shape, ValueName
+from pilotage.protocol.problems import Invalid
+from pilotage.protocol.text import quoted
+from pilotage.protocol.validation import validate
+from pilotage.protocol.workload import Filled, Mebibytes, Seconds, Text
+from pilotage.sdk.locator import _checked_url
+
+
+class SiteConfig(Shape):
+    """The keys of a shape are the defaults of the site's pilots. docs/pilots.md explains the others."""
+
+    setup: list[Text] = Field([])
+    values: dict[ValueName, Text] = Field({}, max_length=1000)
+    scratch: Filled | None = None
+    cache_size: Mebibytes = 10 * 1024
+    max_pilots: int | None = Field(None, ge=1, le=100_000)
+    url: Filled | None = None
+    agent: list[Filled] = Field([sys.executable, "-P", "-m", "pilotage.cli", "agent"], min_length=1)
+    options: list[Text] = Field([])
+    hosts: list[Filled] = Field([])
+    poll_interval: Seconds = 15.0
+    command_timeout: Seconds = 60.0
+    write_off_after: Seconds = 600.0
+
+    @field_validator("setup", "hosts", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: object) -> object:
+        return [value.replace("\r\n", "\n")] if isinstance(value, str) else value
+
+    @field_validator("hosts")
+    @classmethod
+    def _expanded(cls, hostlists: list[str]) -> list[str]:
+        return list(dict.fromkeys(host for each in hostlists for host in hostlist.expand(each)))
+
+    @field_validator("url")
+    @classmethod
+    def _checked(cls, urls: str | None) -> str | None:
+        try:
+            return urls and ",".join(_checked_url(url.strip()) for url in urls.split(","))
+        except Invalid as error:
+            raise ValueError(str(error)) from None
+
+    def description(self, launcher: str) -> dict[str, Any]:
+        """What the service is told."""
+        return {
+            "launcher": launcher,
+            "values": self.values,
+            "defaults": self.model_dump(include=set(Shape.model_fields), exclude_none=True),
+            "max_pilots": self.max_pilots,
+            "revision": hashlib.sha256(f"{launcher} {self.model_dump_json()}".encode()).hexdigest(),
+        }
+
+
+def read_config(path: Path) -> SiteConfig:
+    """Raises `BadFile`. A relative `scratch` is found from the file's folder."""
+    if path.suffix.lower() not in FORMATS:
+        raise _bad(path, None, f"a config file's name ends in one of {', '.join(FORMATS)}")
+    text = _text_of(path)
+    try:
+        document = FORMATS[path.suffix.lower()].parse(text)
+    except Malformed as error:
+        raise _bad(path, error.line, error) from None
+    except (RecursionError, ValueError) as error:
+        raise _bad(path, None, error) from None
+    if not isinstance(document, dict):
+        raise _bad(path, None, f"a config is a mapping, not {quoted(document)}")
+    try:
+        config = validate(TypeAdapter(SiteConfig), json.dumps(document, default=str).encode())
+    except Invalid as error:
+        assert isinstance(error.__cause__, ValidationError)
+        raise _bad(path, _line_of(path, text, error.__cause__.errors()[0]["loc"]), error) from None
+    if config.scratch:
+        config.scratch = str(path.absolute().parent / os.path.expanduser(config.scratch))  # noqa: PTH111
+    return config
