@@ -12,7 +12,8 @@ import httpx
 from pilotage.protocol.problems import PilotageError, Unavailable
 from pilotage.sdk.calls import Request
 from pilotage.sdk.locator import Endpoint, Locator
-from pilotage.sdk.routing import Outcome, encode, error_of, pauses
+from pilotage.sdk.pauses import pauses
+from pilotage.sdk.routing import Outcome, encode, error_of
 
 SILENCE_SECONDS = 15.0  # three times what the service promises
 NDJSON = {"Accept": "application/x-ndjson"}

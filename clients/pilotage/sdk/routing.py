@@ -2,9 +2,8 @@
 
 import logging
 import os
-import random
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -15,6 +14,7 @@ from pilotage.protocol.problems import Invalid, PilotageError, Unavailable
 from pilotage.protocol.text import clipped
 from pilotage.sdk.calls import Pause, Request, Steps, given
 from pilotage.sdk.locator import Endpoint, Locator
+from pilotage.sdk.pauses import pauses
 
 T = TypeVar("T")
 Outcome = httpx.Response | httpx.RequestError
@@ -22,21 +22,12 @@ Exchanges = Generator[tuple[Endpoint, httpx.Request] | Pause, Outcome | None, T]
 
 CONNECT_SECONDS = 5.0
 _IDLE_SECONDS = 2.0  # drop an idle connection before the service does, lest a request cross its close
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
 
 log = logging.getLogger("pilotage.client")
 
 
 class NeverReached(Unavailable):
     """No service ever took a request of this client, so there may be none to wait for."""
-
-
-def pauses() -> Iterator[float]:
-    """Seconds between tries. Jitter keeps clients from all coming back at once."""
-    longest = _FIRST_PAUSE
-    while True:
-        yield random.uniform(longest / 2, longest)
-        longest = min(2 * longest, _LONGEST_PAUSE)
 
 
 def persist(request: Callable[[], Request], deadline: float) -> Steps[httpx.Response]:
