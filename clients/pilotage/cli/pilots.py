@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from pilotage.cli.common import AsJson, Full, _seconds, connect
+from pilotage.cli.common import AsJson, Full, connect, seconds
 from pilotage.cli.output import Cell, local_time, print_json, print_table, say
 from pilotage.protocol.text import counted
 
@@ -23,11 +23,11 @@ def start(
     nodes: Annotated[int | None, Option(metavar="N", min=1)] = None,
     cores: Annotated[int | None, Option(metavar="N", min=1, help="For each node.")] = None,
     gpus: Annotated[int | None, Option(metavar="N", min=0, help="For each node.")] = None,
-    walltime: Annotated[float | None, Option(parser=_seconds, metavar="TIME", help="Such as 2h.")] = None,
+    walltime: Annotated[float | None, Option(parser=seconds, metavar="TIME", help="Such as 2h.")] = None,
     queue: Annotated[str | None, Option(metavar="NAME")] = None,
     account: Annotated[str | None, Option(metavar="NAME")] = None,
     idle_timeout: Annotated[
-        float | None, Option(parser=_seconds, metavar="TIME", help="End it after this long with no unit.")
+        float | None, Option(parser=seconds, metavar="TIME", help="End it after this long with no unit.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -153,6 +153,6 @@ def _time_left(pilot: "PilotInfo") -> str:
     return _span(pilot["expires"] - time.time()) if pilot["state"] == "active" and pilot["expires"] else ""
 
 
-def _span(seconds: float) -> str:
-    minutes, rest = divmod(max(0, round(seconds)), 60)
+def _span(duration: float) -> str:
+    minutes, rest = divmod(max(0, round(duration)), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
