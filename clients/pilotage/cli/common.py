@@ -8,6 +8,7 @@ import typer
 from pilotage.cli.output import BAD_USAGE, fail
 from pilotage.protocol import quantities
 from pilotage.protocol.problems import Invalid
+from pilotage.protocol.text import quoted
 
 if TYPE_CHECKING:
     from pilotage.formats import WorkloadFile
@@ -18,11 +19,27 @@ _WORKLOAD = "An id, a name (the newest that has it), or the FILE of `pilotage ru
 _TARGETS = "Hosts such as 'node[1-4],gpu7', or ranks such as 0-3,7."
 
 
-def _seconds(time: str) -> float:
+def seconds(time: str) -> float:
     try:
         return quantities.seconds(time)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
+
+
+def mebibytes(size: str | None) -> int | None:
+    """Of the option --memory."""
+    if size is None:
+        return None
+    try:
+        return quantities.mebibytes(size) or fail("--memory must be more than 0", BAD_USAGE)
+    except ValueError as error:
+        fail(f"--memory: {error}", BAD_USAGE)
+
+
+def assignments(option: str, settings: list[str] | None) -> dict[str, str]:
+    if stray := [setting for setting in settings or () if "=" not in setting]:
+        fail(f"{option} takes NAME=VALUE, not {quoted(stray[0])}", BAD_USAGE)
+    return dict(setting.split("=", 1) for setting in settings or ())
 
 
 Targets = Annotated[str, typer.Argument(metavar="TARGETS", help=_TARGETS)]
@@ -36,7 +53,7 @@ Units = Annotated[
 ]
 ShowLogs = Annotated[bool, typer.Option("--logs", help="Print each unit's standard output when it ends.")]
 Timeout = Annotated[
-    float | None, typer.Option(parser=_seconds, metavar="TIME", help="Exit 124 after this long, such as 30s.")
+    float | None, typer.Option(parser=seconds, metavar="TIME", help="Exit 124 after this long, such as 30s.")
 ]
 
 
@@ -64,3 +81,6 @@ def read_workload(path: str) -> "WorkloadFile":
         return WorkloadFile.read(path)
     except BadFile as error:
         fail(str(error), BAD_USAGE)
+
+
+_seconds = seconds

@@ -44,6 +44,11 @@ def local_time(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes > 0 else f"{max(seconds, 0):.1f}s"
+
+
 def print_table(
     headings: Sequence[str],
     rows: Iterable[Sequence[Cell]],

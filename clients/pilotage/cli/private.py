@@ -1,4 +1,4 @@
-"""A service and an agent for one command alone: SQLite in a folder of their own, and a free port."""
+"""A service and its agents for one command alone: SQLite in a folder of their own, and a free port."""
 
 import os
 import signal
@@ -10,7 +10,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from pilotage.cli.allocation import Allocation
 from pilotage.cli.output import warn
+from pilotage.protocol.access import read_access
 from pilotage.protocol.problems import PilotageError, Unavailable
 
 if TYPE_CHECKING:
@@ -40,23 +42,37 @@ class PrivateService:
     The caller sees to it that no other process uses `home`.
     """
 
-    def __init__(self, home: Path, agent_options: list[str] | None) -> None:
+    def __init__(
+        self, home: Path, agent_options: list[str] | None, allocation: Allocation | None = None
+    ) -> None:
         """Without `agent_options` there is no agent, and so nothing runs."""
-        self._home, self._agent_options = home, agent_options
+        self._home, self._agent_options, self._allocation = home, agent_options, allocation
+        self._address = allocation.address if allocation else "127.0.0.1"
         self._agent: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
         self._home.mkdir(0o700, parents=True, exist_ok=True)
         _confine_to(self._home)
+        if self._allocation:
+            os.environ["no_proxy"] = (
+                f"{self._address},{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))}"
+            )
         with ExitStack() as stack:
             stack.enter_context(_exiting_on_signals())
             stack.callback(self._stop_agent)
-            self._start_agent()  # first, so that it loads while the service does
+            if (
+                self._agent_options is not None and not self._allocation
+            ):  # first, to load while the service does
+                self._start_agent(
+                    [sys.executable, "-P", "-m", "pilotage.cli", "agent", "--lifeline", *self._agent_options]
+                )
             self.client = stack.enter_context(client_of(self._home))
             absent_agents = stack.enter_context(self._serving())
             stack.callback(self._stop_agent)  # while the service can still hear it leave
             for agent in absent_agents:
                 self._dismiss(agent)
+            if self._allocation:
+                self._occupy(self._allocation)
             self._stack = stack.pop_all()
         return self
 
@@ -65,24 +81,32 @@ class PrivateService:
 
     def check_agent(self) -> None:
         if self._agent and (status := self._agent.poll()) is not None:
-            last = (self._home / "agent.log").read_text(errors="replace").strip().rpartition("\n")[2]
+            lines = (self._home / "agent.log").read_text(errors="replace").strip().splitlines() or [""]
+            last = next((line for line in lines if line.startswith("pilotage: ")), lines[-1])  # not srun's
             raise PilotageError(f"the agent ended with status {status}; its last words: {last}")
 
-    def _start_agent(self) -> None:
-        if self._agent_options is not None:
-            command = [
-                sys.executable,
-                "-P",
-                "-m",
-                "pilotage.cli",
-                "agent",
-                "--lifeline",
-                *self._agent_options,
-            ]
-            with (self._home / "agent.log").open("wb") as log:
-                self._agent = subprocess.Popen(
-                    command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
-                )
+    def _start_agent(self, command: list[str], environment: dict[str, str] | None = None) -> None:
+        with (self._home / "agent.log").open("wb") as log:
+            self._agent = subprocess.Popen(
+                command,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def _occupy(self, allocation: Allocation) -> None:
+        """Waits for every node, so that no unit is judged too big for the first to arrive."""
+        access, deadline = read_access(self._home), time.monotonic() + _START_SECONDS
+        assert access
+        self._start_agent(*allocation.agents(["--lifeline", *(self._agent_options or ())], access))
+        while (count := sum(node["online"] for node in self.client.nodes())) < allocation.nodes:
+            self.check_agent()
+            if time.monotonic() > deadline:
+                arrived = f"only {count} of {allocation.nodes} nodes reached {access['url']}"
+                raise Unavailable(f"{arrived}; see {self._home / 'agent.log'}")
+            time.sleep(0.05)
 
     def _stop_agent(self) -> None:
         for number in _STOPS:
@@ -90,7 +114,7 @@ class PrivateService:
         if self._agent and self._agent.stdin:
             self._agent.stdin.close()
             try:
-                self._agent.wait(1)
+                self._agent.wait(5 if self._allocation else 1)
             except subprocess.TimeoutExpired:
                 with suppress(OSError):  # the terminal may be gone
                     warn("waiting for the units to stop")
@@ -120,7 +144,10 @@ class PrivateService:
         from pilotage_service import server
 
         try:
-            service, loop = server.Service(home=self._home, listen="127.0.0.1:0"), uvloop.new_event_loop()
+            service, loop = (
+                server.Service(home=self._home, listen=f"[{self._address}]:0"),
+                uvloop.new_event_loop(),
+            )
             with ThreadPoolExecutor(1) as thread:
                 running = thread.submit(loop.run_until_complete, service.run())
                 try:

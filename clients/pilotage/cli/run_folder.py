@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import json
 import os
 import shutil
 import time
@@ -9,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pilotage.protocol.access import default_home
+from pilotage.protocol.access import default_home, write_private
 
 _RUNNING = b"running"
 
@@ -36,6 +37,16 @@ class RunFolder:
 
     def forget(self) -> None:
         self._latest.unlink(missing_ok=True)
+
+    @property
+    def fetched(self) -> dict[str, str]:
+        """The hash of each file that runs have fetched. A later run may replace it, unless it was edited."""
+        record = self.path / "fetched.json"
+        return dict(json.loads(record.read_bytes())) if record.exists() else {}
+
+    def note_fetched(self, hashes: dict[str, str]) -> None:
+        if hashes:
+            write_private(self.path / "fetched.json", json.dumps(self.fetched | hashes).encode())
 
     def tidy(self) -> None:
         """Removes the other versions, but for files that their units left in sandboxes."""

@@ -2,11 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
-from pilotage.cli.common import AsJson, ShowLogs, Timeout, connect, read_workload
+from pilotage.cli.common import AsJson, ShowLogs, Timeout, assignments, connect, read_workload
+from pilotage.cli.fetch import transfer_bar
 from pilotage.cli.output import BAD_USAGE, fail, print_json, say
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import counted, quoted
@@ -30,16 +31,28 @@ def submit(
     sandbox: Annotated[bool, typer.Option("--sandbox", help="Run in private folders, not this one.")] = False,
     scheduler: Annotated[str | None, _option("NAME", "Default: builtin.")] = None,
     max_failures: Annotated[int | None, _option("N", "Start nothing more once N units have failed.")] = None,
+    binding: Annotated[
+        Literal["early", "late"] | None, _option("early|late", "When a unit gets its pilot. Default: late.")
+    ] = None,
+    pilot: Annotated[list[int] | None, _option("ID", "Use only this pilot. Repeatable.")] = None,
     key: Annotated[str | None, _option("TEXT", "A repeat with this key submits nothing new.")] = None,
     cores: Annotated[int | None, _option("N", "Cores for the command. Default: 1.")] = None,
+    nodes: Annotated[int | None, _option("N", "Nodes for the command, which runs once. Default: 1.")] = None,
     gpus: Annotated[int | None, _option("N", "GPUs for the command.")] = None,
     memory: Annotated[str | None, _option("SIZE", "Memory for the command, such as 2G.")] = None,
     array: Annotated[str | None, _option("IDSET", "Run it for each index, which replaces {{index}}.")] = None,
     priority: Annotated[int | None, _option("N", "Larger goes first.")] = None,
     retries: Annotated[int | None, _option("N", "Run it again up to N times if it fails.")] = None,
     timeout: Annotated[str | None, _option("TIME", "Kill it after this long, such as 90m.")] = None,
+    runtime: Annotated[str | None, _option("TIME", "An estimate that must fit a pilot's time left.")] = None,
+    inputs: Annotated[
+        list[str] | None, typer.Option("--input", metavar="PATH", help="Stage this in. Repeatable.")
+    ] = None,
+    outputs: Annotated[
+        list[str] | None, typer.Option("--output", metavar="PATH", help="Keep this for fetch. Repeatable.")
+    ] = None,
     env: Annotated[list[str] | None, _option("NAME=VALUE", "Set a variable. Repeatable.")] = None,
-    cwd: Annotated[str | None, _option("FOLDER", "Default: the current one.")] = None,
+    cwd: Annotated[str | None, _option("FOLDER", "Default: this one, unless it stages files.")] = None,
     stdin: Annotated[str | None, _option("FILE", "Read standard input from this file.")] = None,
     stdout: Annotated[str | None, _option("FILE", "Write standard output to this file.")] = None,
     stderr: Annotated[str | None, _option("FILE", "Write standard error to this file.")] = None,
@@ -54,7 +67,15 @@ def submit(
     from pilotage.sdk.calls import given
 
     unit = given(cores=cores, gpus=gpus, memory=memory, array=array, priority=priority, retries=retries)
-    unit |= given(timeout=timeout, env=_variables(env), cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr)
+    unit |= given(
+        timeout=timeout,
+        env=assignments("--env", env) or None,
+        cwd=cwd,
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
+    )
+    unit |= given(nodes=nodes, runtime=runtime, inputs=inputs, outputs=outputs)
     if not wait and (logs or wait_timeout is not None):
         fail(f"{'--logs' if logs else '--wait-timeout'} needs --wait", BAD_USAGE)
     file = None
@@ -70,17 +91,19 @@ def submit(
     elif len(words) > 1 or not (Path(words[0]).suffix or Path(words[0]).exists()):
         fail("give one workload file, or put -- before a command", BAD_USAGE)
     elif unit or shell:
-        fail(
-            f"--{next(iter(unit), 'shell')} is for a command after --; set it in the file's units", BAD_USAGE
-        )
+        option = next(iter(unit), "shell").replace("puts", "put")
+        fail(f"--{option} is for a command after --; set it in the file's units", BAD_USAGE)
     else:
         file = read_workload(words[0])
         workload = dict(file.workload)
-    workload |= given(name=name, scheduler=scheduler, max_failures=max_failures)
+    workload |= given(
+        name=name, scheduler=scheduler, max_failures=max_failures, binding=binding, pilots=pilot
+    )
 
     with connect() as client:
         try:
-            handle = client.submit(workload, key=key or "", sandbox=sandbox)
+            with transfer_bar() as progress:
+                handle = client.submit(workload, key=key or "", sandbox=sandbox, progress=progress)
         except Invalid as error:
             fail(str(file.blame(error) if file else error), BAD_USAGE)
         numbers = handle.scope.numbers or range(0)
@@ -93,9 +116,3 @@ def submit(
             conclude(waited, wait_timeout, as_json, **submitted)
         elif as_json:
             print_json(submitted)
-
-
-def _variables(settings: list[str] | None) -> dict[str, str] | None:
-    if stray := [setting for setting in settings or () if "=" not in setting]:
-        fail(f"--env takes NAME=VALUE, not {quoted(stray[0])}", BAD_USAGE)
-    return dict(setting.split("=", 1) for setting in settings) if settings else None

@@ -16,7 +16,17 @@ from pilotage.cli.common import (
     connect,
     opened,
 )
-from pilotage.cli.output import BAD_USAGE, Cell, fail, local_time, print_json, print_table, say, warn
+from pilotage.cli.output import (
+    BAD_USAGE,
+    Cell,
+    duration,
+    fail,
+    local_time,
+    print_json,
+    print_table,
+    say,
+    warn,
+)
 from pilotage.protocol.limits import MAX_PAGE
 from pilotage.protocol.text import counted
 from pilotage.protocol.units import UnitInfo, UnitState
@@ -80,14 +90,9 @@ def _most_telling(handle: "Handle", state: UnitState | None) -> list[UnitInfo]:
 
 
 def _unit_row(unit: UnitInfo) -> list[Cell]:
-    spent = _duration((unit["ended"] or time.time()) - unit["started"]) if unit["started"] else ""
+    spent = duration((unit["ended"] or time.time()) - unit["started"]) if unit["started"] else ""
     attempts = str(unit["attempts"]) if unit["attempts"] > 1 else ""
     return [unit["name"], unit["state"], unit["host"] or "", spent, attempts, unit["reason"] or ""]
-
-
-def _duration(seconds: float) -> str:
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes > 0 else f"{max(seconds, 0):.1f}s"
 
 
 def _list_workloads(full: bool, as_json: bool) -> None:

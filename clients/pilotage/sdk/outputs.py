@@ -84,13 +84,14 @@ def _absent(
                 _check_link(path, folder)
                 if path.exists() and not path.is_file():
                     raise Conflict(f"{quoted(str(path))} is in the way: it is not a plain file")
+                ours = replace.get(str(path.absolute()))
                 status = path.stat() if path.exists() else None
-                may_match = status and (status.st_size == file["size"] or str(path) in replace)
+                may_match = status and (status.st_size == file["size"] or ours)
                 hash = hash_file(path)[0] if may_match else ""
                 is_executable = bool(status and status.st_mode & stat.S_IXUSR)
                 if hash == file["hash"] and (is_executable or not file.get("executable")):
                     continue
-                if not force and hash not in (file["hash"], replace.get(str(path))):
+                if not force and hash not in (file["hash"], ours):
                     different.append(path)
         absent[path] = file
     if different:

@@ -39,9 +39,7 @@ class SubmitOptions(AddOptions, total=False):
 
 class FetchOptions(TypedDict, total=False):
     force: bool  # overwrite files that differ
-    replace: Mapping[
-        str, str
-    ]  # overwrite these files while they have these hashes
+    replace: Mapping[str, str]  # overwrite these absolute paths while they have these hashes
     by_unit: bool  # a folder for each unit, even where no paths clash
     progress: OnProgress | None
 
