@@ -81,6 +81,3 @@ def read_workload(path: str) -> "WorkloadFile":
         return WorkloadFile.read(path)
     except BadFile as error:
         fail(str(error), BAD_USAGE)
-
-
-_seconds = seconds
