@@ -151,7 +151,7 @@ class Watch:
         return {"state": "unknown", "reason": f"its job's status is unknown: {why}"}
 
     def _gone(self, reason: str) -> JobStatus:
-        stderr = self.job.stderr() or (self._failure.get("stderr", "") if self._failure else "")
+        stderr = self._launcher.stderr(self.job) or (self._failure.get("stderr", "") if self._failure else "")
         return {"state": "gone", "reason": reason, "stderr": stderr}
 
     async def _report(self, status: JobStatus) -> None:

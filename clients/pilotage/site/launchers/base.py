@@ -81,6 +81,10 @@ class Launcher(ABC):
     def cancel(self, job: Job) -> None:
         """Raises `CommandFailed`."""
 
+    def stderr(self, job: Job) -> str:
+        """The end of it. The service puts its last line in a failed pilot's reason."""
+        return job.stderr()
+
     def write_scripts(self, job: Job) -> None:
         folder = shlex.quote(str(job.folder))
         job.write(job.script.name, _JOB_SCRIPT.format(folder=folder, agents=self.start_agents(job)))

@@ -11,6 +11,7 @@ from pilotage.site.launchers.batch import Batch
 
 _ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"}
 _ENDED |= {"NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"}
+_EXIT_NOTICE = re.compile(r"^srun: error: .*: Exited with exit code \d+\n", re.MULTILINE)  # hides the cause
 
 
 class Slurm(Batch):
@@ -35,6 +36,9 @@ class Slurm(Batch):
         size = f"--ntasks-per-node=1 --cpus-per-task={job.shape['cores']}"
         manner = "--overlap --no-kill --kill-on-bad-exit=0 --wait=0 --mpi=none --export=ALL --quiet"
         return f"srun {size} {manner} {self.node_command(job)}"
+
+    def stderr(self, job: Job) -> str:
+        return _EXIT_NOTICE.sub("", job.stderr())
 
     def query(self, jobs: Sequence[Job]) -> dict[str, Sighting]:
         output = self.run(["squeue", "--me", "--all", "--noheader", "--states=all", "--format=%i|%T|%j|%r"])
