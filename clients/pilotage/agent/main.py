@@ -101,14 +101,14 @@ class Agent:
         try:
             await link.keep_up()
         except PilotageError as error:
+            if self._pilot and link.was_welcomed and isinstance(error, Unauthorized):
+                return runner.abandon("the service no longer knows its token")
             self._failure = error
-            if self._pilot and isinstance(error, Unauthorized):  # a pilot's token ends with it
-                self._failure = Unauthorized(f"{error}, so its pilot has ended")
-                runner.abandon(str(self._failure))
-            elif runner.has_processes:
+            if runner.has_processes:
                 log.warning("%s; leaving once the running units have ended", error)
             await runner.until(lambda: not runner.has_processes)
             leave()
+        return None
 
     async def _take_leave(self, link: Link, runner: Runner) -> None:
         """At the end of the walltime it uses what is left of the margin; otherwise, a few seconds."""

@@ -118,7 +118,6 @@ class Runner:
             else:
                 self._answer({"id": peek["id"], "data": ""})
         if "leave" in orders:
-            log.info("its pilot has ended: %s", orders["leave"])
             self.abandon(orders["leave"])
         self._advance()
 
@@ -141,6 +140,7 @@ class Runner:
 
     def abandon(self, reason: str) -> None:
         """Leaves with nobody to report to."""
+        log.info("its pilot has ended: %s", reason)
         self.is_abandoned = True
         self._forget(set(self._unreported))
         self.leave("lost", reason, GRACE)
