@@ -58,7 +58,7 @@ def test_a_unit_added_after_its_partner_failed_is_canceled_at_once(bench):
     workload = bench.submit({"name": "a", "array": "1-1"}, {"name": "slow"}, open=True)
     bench.end(workload.named["a.1"], "failed")
     more = [{"name": "b", "command": "true", "array": "1-1", "after_each": ["a"], "after": ["slow"]}]
-    finished(bench.call(submission.add, workload, more))
+    finished(bench.call(submission.add, "admin", workload, {"units": more}))
     assert states(workload)["b.1"] == "canceled"
 
 
@@ -103,7 +103,7 @@ def test_a_wait_counts_only_its_own_units(bench):
     workload = bench.submit({"name": "first", "array": "1-16"}, open=True)
     run_out(bench, workload)
     more = [{"name": "second", "array": "1-16", "command": "true"}]
-    finished(bench.call(submission.add, workload, more))
+    finished(bench.call(submission.add, "admin", workload, {"units": more}))
     bench.commit()
     wait = waiting(workload, "second")
     assert not wait.is_over()

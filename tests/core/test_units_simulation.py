@@ -3,11 +3,13 @@ import os
 import pytest
 
 from pilotage_service.core import cycle, placement, submission
+from tests.rig.pilot_simulation import PilotSimulation
 from tests.rig.simulation import Simulation
 
 
+@pytest.mark.parametrize("kind", [Simulation, PilotSimulation])
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PILOTAGE_TEST_SEEDS", "30"))))
-def test_every_unit_ends_once_through_crashes_delays_and_repeats(seed, monkeypatch):
+def test_every_unit_ends_once_through_crashes_delays_and_repeats(kind, seed, monkeypatch):
     def place_without_a_stale_refusal(state, placements):
         for verdict in placement.place(state, placements)["placements"]:
             # Only a change that is still being carried out in slices is unknown to the hosted scheduler.
@@ -17,6 +19,6 @@ def test_every_unit_ends_once_through_crashes_delays_and_repeats(seed, monkeypat
     if seed % 2:
         monkeypatch.setattr(cycle, "SLICE", 3)
         monkeypatch.setattr(submission, "SLICE", 3)
-    simulation = Simulation(seed)
+    simulation = kind(seed)
     simulation.run()
     assert simulation.started

@@ -32,6 +32,10 @@ def hello(host, cores=2, gpus=0, memory=1000, agent=None, attempts=()):
     }
 
 
+def pilot_token(pilot):
+    return TokenRow("", pilot.token_name, "agent", 0.0, False)
+
+
 def finished(slices):
     """What a command that works in slices returns."""
     try:
@@ -68,7 +72,7 @@ class Bench:
         units = {
             key: row
             for key, row in stored.units.items()
-            if key[0] in active and (row.attempts or row.state == "canceled")
+            if key[0] in active and (row.attempts or row.pilot or row.state == "canceled")
         }
         rows = replace(stored, workloads=active, descriptions=descriptions, units=units)
         return restore(rows, f"term{self.terms}", self.now)
@@ -92,8 +96,8 @@ class Bench:
     def declare(self, *args, **options):
         return self.call(inventory.declare, "admin", inventory.read(document(*args, **options)))
 
-    def join(self, host, **offer):
-        return self.call(agents.greet, ADMIN, hello(host, **offer), LOST_AFTER)[0]
+    def join(self, host, token=ADMIN, **offer):
+        return self.call(agents.greet, token, hello(host, **offer), LOST_AFTER)[0]
 
     def submit(self, *units, **keys):
         """Units need no `command`."""
@@ -102,8 +106,8 @@ class Bench:
         self.commit()
         return self.state.workloads[reply["id"]]
 
-    def end(self, unit, outcome="done"):
+    def end(self, unit, outcome="done", **result):
         """Reports the result of a unit that has been placed."""
-        result = {"key": unit.key, "outcome": outcome, "started": self.now, "ended": self.now}
+        result |= {"key": unit.key, "outcome": outcome, "started": self.now, "ended": self.now}
         self.call(reports.receive, unit.agent, unit.agent.channel, {"number": 1, "results": [result]})
         self.commit()

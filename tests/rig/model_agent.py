@@ -1,11 +1,18 @@
 """An agent on a virtual clock. It follows `protocol/channel.py`, and starts no process."""
 
 import json
+import math
 from collections import deque
+from copy import deepcopy
 
-from tests.rig.core import hello
+from tests.rig.core import ADMIN, hello
+from tests.rig.manifests import inline
 
 QUEUE_SECONDS = 2  # after which a queued unit is returned
+
+
+def output_of(name, attempt):
+    return f"{name}, attempt {attempt}".encode()
 
 
 class ModelAgent:
@@ -15,7 +22,7 @@ class ModelAgent:
         self.id, self.host, self.size, self.queue, self._on_start = id, host, size, queue, on_start
         self.running = {}  # by key: needs, end, outcome
         self.results = {}  # by key: the result, and the number of the report that last carried it
-        self._number = 0
+        self.token, self._closes, self._number = ADMIN, math.inf, 0
         self.disconnect()
 
     def disconnect(self):
@@ -25,16 +32,17 @@ class ModelAgent:
     def hello(self):
         return hello(self.host, **self.size, agent=self.id, attempts=[*self.running, *self.results])
 
-    def welcome(self, channel, welcome):
+    def welcome(self, channel, welcome, now):
         self.channel = channel
-        for key in welcome["forget"]:
-            self.running.pop(key, None)
-            self.results.pop(key, None)
+        if welcome["closes_in"] is not None:
+            self._closes = now + welcome["closes_in"]
+        self._forget(welcome["forget"])
         self.results = {key: (result, None) for key, (result, _) in self.results.items()}
 
     def follow(self, orders, now):
         acked = orders.get("ack", 0)
         self.results = {key: kept for key, kept in self.results.items() if not kept[1] or kept[1] > acked}
+        self._forget(orders.get("forget", ()))
         for run in orders.get("run", ()):
             self._queued[run["key"]] = run, now
         self._start_what_fits(now)
@@ -52,6 +60,8 @@ class ModelAgent:
         for key, (_, end, outcome) in list(self.running.items()):
             if end <= now:
                 self._end(key, outcome, now)
+            elif self._closes <= now:
+                self._end(key, "expired", now)
         self._start_what_fits(now)
         for key in [key for key, (_, since) in self._queued.items() if now - since > QUEUE_SECONDS]:
             del self._queued[key]
@@ -66,11 +76,19 @@ class ModelAgent:
         report["returned"], self._returned = self._returned, []
         if self._recall and not self.running:
             report["empty"], self._recall = self._recall, 0
-        self.outbox.append(report)
+        self.outbox.append(deepcopy(report))
+
+    def _forget(self, keys):
+        for key in keys:
+            for attempts in (self._queued, self.running, self.results):
+                attempts.pop(key, None)
 
     def _start_what_fits(self, now):
+        if self._closes <= now:
+            self._returned += self._queued
+            self._queued = {}
         for key, (run, _) in list(self._queued.items()):
-            needs = {"cores": 1, "gpus": 0, "memory": 0} | json.loads(run["spec"])
+            needs = {"cores": 1, "gpus": 0, "memory": 0, "unit": run["name"]} | json.loads(run["spec"])
             all_needs = [needs, *(other for other, _, _ in self.running.values())]
             if any(sum(each[name] for each in all_needs) > most for name, most in self.size.items()):
                 assert self.queue, f"{self.host} has no queue, and was given more than fits"
@@ -80,5 +98,8 @@ class ModelAgent:
             self.running[key] = needs, now + seconds, outcome
 
     def _end(self, key, outcome, now):
-        del self.running[key]
-        self.results[key] = {"key": key, "outcome": outcome, "started": now, "ended": now}, None
+        spec = self.running.pop(key)[0]
+        result = {"key": key, "outcome": outcome, "started": now, "ended": now}
+        if outcome == "done" and "outputs" in spec:
+            result["outputs"] = [inline(output_of(spec["unit"], key[2]), path) for path in spec["outputs"]]
+        self.results[key] = result, None

@@ -1,4 +1,4 @@
-"""An agent that runs nothing and says what a test tells it to, and a scheduler's view of its queue."""
+"""An agent that runs nothing and says what a test tells it to, a site like it, and a scheduler's queue."""
 
 import itertools
 import json
@@ -20,7 +20,7 @@ class ScriptedAgent:
     """Keywords replace those of its hello. While connected, it sends heartbeats by itself."""
 
     def __init__(self, api, host, **hello):
-        self._api, self._socket = api, None
+        self.api, self._socket = api, None
         self.hello = {"protocol": PROTOCOL_VERSION, "agent": secrets.token_hex(8), "host": host}
         self.hello |= {"cores": "0-1", "gpus": "", "memory": 1024, "attributes": {}, "attempts": [], **hello}
         self._numbers, self._sending = itertools.count(1), threading.Lock()
@@ -29,8 +29,8 @@ class ScriptedAgent:
 
     def connect(self, **hello):
         """The welcome or the refusal."""
-        url = self._api.url.replace("http", "ws", 1) + CHANNEL_PATH
-        headers = {"Authorization": f"Bearer {self._api.token}"}
+        url = self.api.url.replace("http", "ws", 1) + CHANNEL_PATH
+        headers = {"Authorization": f"Bearer {self.api.token}"}
         self._socket = connect(url, additional_headers=headers, proxy=None).__enter__()
         self._socket.send(json.dumps(self.hello | hello))
         answer = json.loads(self._socket.recv(30))
@@ -78,6 +78,28 @@ class ScriptedAgent:
                 with self._ack_arrived:
                     self._acked = orders.get("ack", self._acked)
                     self._ack_arrived.notify_all()
+
+
+class ScriptedSite:
+    """A site that submits nothing. The test starts its pilots' agents, with the token that `launch` gives."""
+
+    def __init__(self, service, name, **config):
+        self.name, self.api = name, service.as_role("site", name)
+        ok(self.api.http.put(f"/v1/sites/{name}", json={"launcher": "scripted", **config}))
+
+    @contextmanager
+    def connected(self):
+        """Each list of its duties."""
+        with self.api.http.stream("GET", f"/v1/sites/{self.name}/duties", headers=NDJSON) as response:
+            yield (message["duties"] for message in messages(response))
+
+    def launch(self, pilot):
+        token = ok(self.api.http.post(f"/v1/pilots/{pilot}/launch"))["token"]
+        self.report(pilot, "submitted", job=f"job-{pilot}")
+        return self.api.with_token(token)
+
+    def report(self, pilot, state, **status):
+        return ok(self.api.http.post(f"/v1/pilots/{pilot}/job", json={"state": state, **status}))
 
 
 @contextmanager

@@ -18,10 +18,11 @@ class Service(Api):
     """Runs inside a `with`, on a loopback port that stays the same across restarts.
 
     `env` is the environment of the service and of its clients, with no PILOTAGE_* from outside.
-    Without `db` it uses the embedded store.
+    Without `db` it uses the embedded store. `wrapper` is a command that ends by executing the service.
     """
 
-    def __init__(self, home, db=None, args=(), env=None):
+    def __init__(self, home, db=None, args=(), env=None, wrapper=()):
+        self._wrapper = wrapper
         self.home, self.db, self.args = Path(home), db, list(args)
         self.port = reserve_port()
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("PILOTAGE_")}
@@ -47,7 +48,7 @@ class Service(Api):
         self._log.parent.mkdir(parents=True, exist_ok=True)
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
-                [PILOTAGE, "serve", *arguments, *map(str, self.args)],
+                [*self._wrapper, PILOTAGE, "serve", *arguments, *map(str, self.args)],
                 env=self.env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -70,11 +70,14 @@ class Plan:
 
 
 class Simulation:
+    plan = Plan
+
     def __init__(self, seed):
         self.rng, self.bench, self.serials = random.Random(seed), Bench(), count()
         self.plans, self.started = {}, set()
         self.succeeded, self.ever_ended, self.retried = defaultdict(set), defaultdict(set), set()
         self.agents = {host: self._new_agent(host) for host in SIZES}
+        self.models = dict(self.agents)  # by host, with those that have gone
         self.late_reports = []
         self._open_outside_queue()
 
@@ -82,12 +85,19 @@ class Simulation:
     def state(self):
         return self.bench.state
 
-    def run(self, steps=400):
+    def events(self):
         users = [self.submit] * 3 + [self.add, self.add, self.cancel, self.retry, self.retry]
         faults = [self.crash, self.break_connection, self.kill_agent, self.drain, self.undrain, self.undrain]
+        return users + faults
+
+    def options(self):
+        """More keys for a workload."""
+        return {}
+
+    def run(self, steps=400):
         for _ in range(steps):
             if self.rng.random() < 0.15:
-                self.rng.choice(users + faults)()
+                self.rng.choice(self.events())()
             self.step(promptness=0.6)
             if self.rng.random() < 0.03:
                 self.check_restore()
@@ -95,7 +105,7 @@ class Simulation:
             self.bench.call(control.close, workload)
         self.commit()
         for _ in range(10_000):
-            self.undrain()
+            self.unblock()
             self.step(promptness=1)
             if all(row.state != "active" for row in self.bench.stored.workloads.values()):
                 return self.check_the_end()
@@ -108,7 +118,7 @@ class Simulation:
         self.bench.now += 0.25
         now = self.bench.now
         self.bench.call(cycle.tick, LOST_AFTER, self.bench.hosted)
-        for model in self.agents.values():
+        for model in list(self.agents.values()):
             if not model.channel and self.rng.random() < promptness**6:
                 self._connect(model)
             while model.inbox and happens():
@@ -146,8 +156,9 @@ class Simulation:
     # What users and faults do.
 
     def submit(self):
-        plan, rng = Plan(self.rng), self.rng
-        spec = {"units": plan.more_units(), "open": rng.random() < 0.4}
+        self.commit()
+        plan, rng = self.plan(self.rng), self.rng
+        spec = {"units": plan.more_units(), "open": rng.random() < 0.4, **self.options()}
         spec["scheduler"] = rng.choice([cycle.HOSTED, cycle.HOSTED, OUTSIDE])
         if rng.random() < 0.25:
             spec["max_failures"] = rng.randint(1, 3)
@@ -159,9 +170,9 @@ class Simulation:
         self.commit()
         if ids := [id for id, workload in self.state.workloads.items() if workload.open]:
             id = self.rng.choice(ids)
-            specs = self.plans[id].more_units()
+            more = {"units": self.plans[id].more_units()}
             self._until_acknowledged(
-                lambda once: submission.add(self.state, self.state.workloads[id], specs, once)
+                lambda once: submission.add(self.state, "admin", self.state.workloads[id], more, once)
             )
 
     def cancel(self):
@@ -179,6 +190,9 @@ class Simulation:
     def undrain(self):
         for host in list(self.state.cluster.holds):
             self.bench.call(verbs.undrain, ADMIN, Undrain(targets=host, all=True))
+
+    def unblock(self):
+        self.undrain()
 
     def crash(self):
         self.bench.restart()
@@ -200,7 +214,7 @@ class Simulation:
         model.disconnect()
 
     def kill_agent(self):
-        host = self.rng.choice(list(self.agents))
+        host = self.rng.choice(list(SIZES))
         if self.rng.random() < 0.7:
             self.bench.call(agents.say_goodbye, ADMIN, self.agents[host].id)
         self.agents[host] = self._new_agent(host)
@@ -221,12 +235,11 @@ class Simulation:
         return self.rng.choice([0, 0, 0.5, 1, 7]), outcome
 
     def check_room(self):
-        queues = {model.host: model.queue for model in self.agents.values()}
         for agent in self.state.agents.values():
             free = {"cores": agent.free_cores, "gpus": agent.free_gpus, "memory": agent.free_memory}
-            for name, most in SIZES[agent.host].items():
+            for name, most in self.models[agent.host].size.items():
                 assert free[name] == most - sum(getattr(unit.entry.needs, name) for unit in agent.units)
-                assert free[name] >= (-queues[agent.host] if name == "cores" else 0)
+                assert free[name] >= (-self.models[agent.host].queue if name == "cores" else 0)
 
     def check_restore(self):
         self.commit()
@@ -256,10 +269,10 @@ class Simulation:
         return ModelAgent(f"{host}-{next(self.serials)}", host, SIZES[host], queue, self.check_start)
 
     def _connect(self, model):
-        agent, welcome = self.bench.call(agents.greet, ADMIN, model.hello(), LOST_AFTER)
+        agent, welcome = self.bench.call(agents.greet, model.token, model.hello(), LOST_AFTER)
         if self.rng.random() < 0.05:
             return self.crash()
-        model.welcome(agent.channel, welcome)
+        model.welcome(agent.channel, welcome, self.bench.now)
         return self.commit()
 
     def _receive(self, id, channel, report):
@@ -314,11 +327,14 @@ class Simulation:
 def _picture(state):
     """All that a restart must keep."""
     ready = defaultdict(set)
-    for (workload, needs, attempts, _), group in state.queues.groups.items():
-        ready[workload.id, needs, attempts].update(group.units)
+    for (workload, needs, attempts, _, pilots), group in state.queues.groups.items():
+        ready[workload.id, needs, attempts, pilots].update(group.units)
     picture = {"ready": ready, "up": state.announced.up, "keys": state.idempotency}
+    picture["tokens"] = state.tokens
+    picture["sites"] = {name: site.row() for name, site in state.sites.items()}
+    picture["pilots"] = {id: (pilot.row(), pilot.agents) for id, pilot in state.pilots.items()}
     for id, agent in state.agents.items():
-        picture[id] = agent.row(), {unit.key for unit in agent.units}
+        picture[id] = agent.row(), agent.guests, agent.values, {unit.key for unit in agent.units}
     for id, workload in state.workloads.items():
         if workload.state == "active":
             picture[id] = workload.row()

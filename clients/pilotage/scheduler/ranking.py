@@ -100,6 +100,9 @@ class Ranking:
 
     def update(self, node: Node, reserved: Kind | None) -> None:
         self._sizes.put(node, (node.ad["cores"], node.ad["gpus"]), node.ad["memory"])
+        self.update_room(node, reserved)
+
+    def update_room(self, node: Node, reserved: Kind | None) -> None:
         if node.cores + node.queue > 0:
             room = Room.of(node, reserved)
             self._nodes[node.rank] = node, room

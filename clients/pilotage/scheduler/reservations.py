@@ -58,7 +58,7 @@ class Reservations:
         self._claims[kind].groups[group] = None
 
     def note_placed(self, group: Group, team: list[Node], now: float) -> None:
-        if claim := self._claims.get(Kind.of(group.needs)):
+        if self._claims and (claim := self._claims.get(Kind.of(group.needs))):
             claim.since, claim.due = now, now + PATIENCE_SECONDS
             for node in team:
                 if node.rank in claim.ranks:

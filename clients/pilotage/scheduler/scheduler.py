@@ -77,7 +77,7 @@ class Scheduler:
         placement = self.view.take(group, team, now)
         self._reservations.note_placed(group, team, now)
         for node in team:
-            self._ranking.update(node, self._reservations.kinds.get(node.rank))
+            self._ranking.update_room(node, self._reservations.kinds.get(node.rank))
             if node.rank in self._reservations.kinds:
                 self._changed[node.rank] = None  # it may now wait for GPUs, or be busy for longer
         if group.units:
