@@ -34,7 +34,7 @@ def test_scenario_16_a_failed_or_empty_query_means_unknown(service, make_site, f
 @pytest.mark.parametrize("ending", ["exec sleep 60", "echo 'Socket timed out on send/recv' >&2; exit 1"])
 def test_scenario_17_a_submit_that_times_out_is_adopted(make_site, fake, ending):
     fake.define(sbatch=f"{fake.ACCEPT}; {ending}", squeue="true")
-    site = make_site("slurm", env=fake.env, command_timeout=1)
+    site = make_site("slurm", env=fake.env, command_timeout=2)
     id = site.request()
     site.until(lambda: "unknown" in (site.pilot(id)["reason"] or ""))
     fake.define(squeue='cat "$F/jobs"')

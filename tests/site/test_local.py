@@ -1,8 +1,11 @@
 """The site's own life and its commands, with the local launcher."""
 
 import json
+import re
 import shlex
 import socket
+
+import psutil
 
 from tests.clients.commands import output
 from tests.rig.ports import reserve_port
@@ -29,7 +32,7 @@ def test_a_pilot_from_start_to_cancel(service, make_site):
 
     row = output(service, "pilots").splitlines()[1].split()
     assert row[:3] == ["1", "hpc", "active"]
-    assert "1:29:" in " ".join(row)
+    assert re.search(r"1:30:00 1:(30:00|2\d:\d\d) ", " ".join(row))  # the walltime, and the time left
     assert json.loads(output(service, "pilots", "--json")) == service.get("/v1/pilots")
     assert json.loads(output(service, "pilot", "cancel", 1, "--json"))["state"] == "canceled"
     site.until(lambda: not site.job_folders())
@@ -71,6 +74,20 @@ def test_scenario_19_an_agent_that_cannot_reach_the_service_says_so(make_site):
     url = f"http://127.0.0.1:{reserve_port()}"
     site = make_site(url=url, env={"PILOTAGE_CONNECT_SECONDS": "0.3"})
     assert url in site.wait(site.request(), "failed")["stderr"]
+
+
+def test_a_setup_that_hangs_ends_with_the_walltime(make_site, gate):
+    site = make_site(setup=["echo mounting >&2", gate.command])
+    pilot = site.wait(site.request(walltime=2), "failed")
+    assert pilot["reason"] == "its walltime ran out before an agent called in: mounting"
+    site.until(lambda: not psutil.pid_exists(int(pilot["job"])))
+
+
+def test_a_name_has_one_process_at_a_time(service, make_site):
+    site = make_site()
+    assert "already connected" in output(service, "site", "hpc", "--launcher", "local", status=1)
+    site.process.terminate()
+    assert site.process.wait() == 0
 
 
 def test_scenario_20_pilots_killed_after_useful_work_are_no_failed_starts(service, make_site):

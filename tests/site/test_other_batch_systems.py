@@ -31,6 +31,7 @@ def exercise(service, make_site, fake):
         site.cancel(id)
         site.until(lambda: not site.job_folders())
 
+        (fake.folder / "canceled").unlink(missing_ok=True)
         site.wait(id := site.request(gpus=2), "queued")
         site.cancel(id)
         site.until(lambda: not site.job_folders())

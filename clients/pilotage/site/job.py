@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +37,14 @@ class Job:
     @property
     def may_exist(self) -> bool:
         return self.id is not None or (self.folder / "submitted").exists()
+
+    @property
+    def has_overrun(self) -> bool:
+        """Whether its script began more than the walltime ago."""
+        try:
+            return time.time() - self.started_file.stat().st_mtime > self.shape["walltime"]
+        except FileNotFoundError:
+            return False
 
     def note_submit(self) -> None:
         """Comes before the submit, so that a site that dies in between never submits twice."""

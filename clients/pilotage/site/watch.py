@@ -65,6 +65,9 @@ class Watch:
             if state == "pending" and not self._failure:
                 return await self._launch()
             return self._failure or {"state": "gone"}
+        if state == "queued" and self.job.has_overrun:  # without a batch system, nothing else would end it
+            self._needs_cancel = True
+            return self._gone("its walltime ran out before an agent called in")
         status = self._status(is_active=state == "active")
         if state in ENDED_PILOT_STATES and not (status and status["state"] == "gone"):
             self.job.pilot_file.unlink(missing_ok=True)
