@@ -9,16 +9,7 @@ from websockets.exceptions import InvalidStatus
 from tests.rig.api import ok, refusal
 from tests.rig.workloads import Workload, submit, unit
 
-LATER_UNIT_KEYS = [
-    "inputs",
-    "outputs",
-    "checkpoint",
-    "requirements",
-    "rank",
-    "attributes",
-    "cluster",
-    "nodes",
-]
+LATER_UNIT_KEYS = ["requirements", "rank", "attributes", "cluster"]
 
 BAD_UNITS = [
     ([unit("x", after=["y"]), unit("y", after_any=["x"])], ["cycle", "x -> y -> x"]),
@@ -61,7 +52,7 @@ def test_a_bad_unit_is_named_with_the_cause_and_nothing_is_stored(cluster):
 
 
 @pytest.mark.parametrize(
-    "key, value", [("binding", "early"), ("pilots", [1]), ("max_failures", 0), ("unit", [])]
+    "key, value", [("binding", "soon"), ("pilots", [99]), ("max_failures", 0), ("unit", [])]
 )
 def test_a_bad_key_of_a_workload_is_named(cluster, key, value):
     assert key in refusal(cluster.http.post("/v1/workloads", json={"units": [unit("u")], key: value}), 422)

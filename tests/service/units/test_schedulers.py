@@ -51,7 +51,7 @@ def test_each_placement_gets_a_verdict_and_is_safe_to_repeat(cluster, gate):
         ({"unit": "u.2"}, "no room"),
         ({"unit": "u.2", "ranks": [b]}, "down"),
         ({"unit": "u.2", "ranks": "4000"}, "4000"),
-        ({"unit": "u.2", "ranks": ""}, "one rank"),
+        ({"unit": "u.2", "ranks": ""}, "needs 1 rank"),
         ({"unit": "u.2", "ranks": "a"}, "ranks"),
         ({"unit": "wide"}, "too small"),
         ({"unit": "late"}, "waiting"),
