@@ -105,6 +105,17 @@ def test_an_agent_ends_with_its_pilot(service, make_pilot):
     assert not list(pilot.scratch.glob("agents/*"))
 
 
+def test_a_multi_node_unit_is_killed_when_another_of_its_nodes_goes(service, make_pilot):
+    pilot = make_pilot(nodes=2, cores=1)
+    agents = {host: pilot.start(host, cores=1) for host in "pq"}
+    pid = process_of(work := submit(service, unit("u", "echo $$; exec sleep 600", nodes=2)), "u")
+    first = agents.pop(work.unit("u")["host"])
+    agents.popitem()[1].terminate()
+    until(lambda: not psutil.pid_exists(pid), "the command to be killed")
+    assert first.poll() is None
+    assert [attempt["outcome"] for attempt in work.attempts("u")] == ["lost"]
+
+
 def test_the_guardian_of_a_killed_agent_tells_the_service(make_pilot):
     pilot = make_pilot()
     pilot.start().kill()

@@ -1,15 +1,19 @@
 """Files in and out of sandboxes, with a real agent."""
 
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.agent.files import outputs, sha256, uploaded
+from tests.rig.service import PILOTAGE
 from tests.rig.wait import until
 from tests.rig.workloads import submit, unit
 
-SIZES = pytest.mark.parametrize("size", [10, 3 * 2**20])
+# Gives the rest of a command a file system of 1 MiB on the folder that follows.
+SMALL_DISK = ["unshare", "-rm", "sh", "-ec", 'mount -t tmpfs -o size=1m none "$0"; exec "$@"']
 
 
 def blob_of(service, data):
@@ -21,7 +25,7 @@ def sandbox_of(work, name):
     return Path(work.output(name).decode().strip())
 
 
-@SIZES
+@pytest.mark.parametrize("size", [10, 3 * 2**20])
 def test_each_unit_gets_a_copy_of_its_own(cluster, size):
     data, tool = os.urandom(size), b"#!/bin/sh\ncp in/data out; echo edit >> in/data; pwd\n"
     files = {"data": [uploaded(cluster, data)], "tool": [uploaded(cluster, tool, executable=True)]}
@@ -123,6 +127,26 @@ def test_a_damaged_input_fails_its_unit(cluster):
     work = submit(cluster, unit("u", inputs=["in"]), files=files)
     assert work.wait()["counts"] == {"failed": 1}
     assert "cannot fetch the input 'in': what arrived has the SHA-256" in work.unit("u")["reason"]
+
+
+def test_a_full_disk_empties_the_cache_and_then_fails_with_that_reason(service):
+    (folder := service.home / "agents").mkdir()
+    if not shutil.which("unshare") or subprocess.run([*SMALL_DISK, folder, "true"]).returncode:
+        pytest.skip("cannot make a mount namespace")
+
+    def reason_for(size):
+        work = submit(service, unit("u", inputs=["in"]), files={"in": [uploaded(service, os.urandom(size))]})
+        work.wait()
+        return work.unit("u")["reason"]
+
+    with subprocess.Popen([*SMALL_DISK, folder, PILOTAGE, "agent", "--cores", "1"], env=service.env) as agent:
+        try:
+            assert [reason_for(400_000) for _ in range(3)] == [None] * 3
+            assert "No space left on device" in reason_for(700_000)  # in the sandbox
+            assert "No space left on device" in reason_for(2_000_000)  # in the cache
+            assert reason_for(400_000) is None
+        finally:
+            agent.terminate()
 
 
 @pytest.fixture

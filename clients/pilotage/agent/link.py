@@ -37,7 +37,7 @@ class Link:
     async def keep_up(self) -> None:
         """Returns once a goodbye was heard, or its pilot has ended. Raises a final refusal."""
         complaint = None
-        while not self._is_over:
+        while not self.is_over:
             try:
                 await self._try_each_endpoint()
                 complaint = None
@@ -48,7 +48,7 @@ class Link:
             await asyncio.sleep(next(self._pauses))
 
     @property
-    def _is_over(self) -> bool:
+    def is_over(self) -> bool:
         return self._runner.outbox.goodbye_was_heard or self._runner.is_abandoned
 
     async def _try_each_endpoint(self) -> None:
@@ -104,7 +104,7 @@ class Link:
                 tasks.create_task(self._speak(socket))
                 tasks.create_task(self._keep_time(heartbeat))
         except* _BREAKS as errors:
-            if not self._is_over:
+            if not self.is_over:
                 log.warning("lost the service: %s", errors.exceptions[0])
 
     async def _listen(self, socket: ClientConnection) -> None:

@@ -115,7 +115,7 @@ class Agent:
 
         async def wait_for(condition: Callable[[], bool], seconds: float) -> None:
             with suppress(TimeoutError):
-                done = runner.until(lambda: condition() or runner.is_abandoned or bool(self._failure))
+                done = runner.until(lambda: condition() or bool(self._failure))
                 await asyncio.wait_for(done, seconds)
 
         ends = runner.walltime.ends if runner.walltime.is_closed else None
@@ -128,8 +128,8 @@ class Agent:
         runner.say_goodbye()
         if link.was_welcomed:
             left = ends and ends - time.monotonic()
-            await wait_for(lambda: runner.outbox.goodbye_was_heard, max(left or 0, _GOODBYE_WAIT))
-        if ends and not (runner.outbox.goodbye_was_heard or runner.is_abandoned or self._failure):
+            await wait_for(lambda: link.is_over, max(left or 0, _GOODBYE_WAIT))
+        if ends and not (link.is_over or self._failure):
             self._failure = Unavailable(f"the walltime ended while the agent was cut off: {link.trouble}")
 
     def _hello(self, runner: Runner) -> Hello:

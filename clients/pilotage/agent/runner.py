@@ -218,7 +218,7 @@ class Runner:
             attempt = self._unreported.pop(key)
             attempt.is_forgotten = True
             attempt.stop("canceled")
-            self.uploads.forget(attempt)
+            self.uploads.drop(attempt)
 
     def _advance(self) -> None:
         """Starts what fits, and decides how soon the service must hear."""

@@ -75,10 +75,12 @@ class Uploads:
         upload = self.under_way.get(attempt)
         if upload and not upload.is_settled and upload.result["outcome"] != "canceled":
             upload.result["outcome"] = "canceled"
-            self._stop(upload, keep_sandbox=False)
+            self.drop(attempt)
 
-    def forget(self, attempt: Attempt) -> None:
-        if upload := self.under_way.get(attempt):
+    def drop(self, attempt: Attempt) -> None:
+        """It is canceled or forgotten. A harvest that has yet to begin will only clear the sandbox."""
+        upload = self.under_way.get(attempt)
+        if upload and (upload.harvest or not attempt.ticket.stages_files):
             self._stop(upload, keep_sandbox=False)
 
     def give_up(self) -> None:
