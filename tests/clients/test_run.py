@@ -77,3 +77,26 @@ def test_a_unit_that_never_fits_ends_the_run(user):
     assert "wide: no node is big enough" in output(user, "run", "w.json", "--cores", 2, status=1)
     assert Path("ran").exists()
     assert output(user, "run", "w.json", "--cores", 3) == "2 done\n"
+
+
+def test_a_unit_with_more_nodes_than_there_are_ends_the_run(user):
+    write(unit("wide", nodes=2))
+    assert "wide: no pilot has enough nodes" in output(user, "run", "w.json", status=1)
+
+
+def test_a_run_fetches_its_outputs_and_replaces_only_its_own(user):
+    write(unit("a", "echo >> {{site.log}}; cat in > out; test -s in", inputs=["in"], outputs=["out"]))
+    assert "give --value log=" in output(user, "run", "w.json", status=2)
+    run = ["run", "w.json", "--value", f"log={Path('log').absolute()}"]
+    assert "'in' does not exist" in output(user, *run, status=2)
+    Path("in").touch()
+    output(user, *run, status=1)
+    assert Path("out").read_text() == ""
+    Path("in").write_text("one")
+    assert "has changed" in user.cli(*run, check=True).stderr
+    assert Path("out").read_text() == "one"
+    Path("out").write_text("edited")
+    assert "would overwrite 1 different file: 'out'" in output(user, *run, status=1)
+    assert Path("out").read_text() == "edited"
+    assert "only its outputs are left" in user.cli(*run, "--force", check=True).stderr
+    assert (Path("out").read_text(), Path("log").read_text()) == ("one", "\n" * 3)

@@ -70,9 +70,7 @@ def _on_each(nodes: int) -> list[str]:
 
 def _become_agent() -> None:
     """On a node. The user's own options come last, and so replace what Slurm says."""
-    from pilotage.cli import main
-
-    environment = os.environ
+    environment = dict(os.environ)
     access: AccessFile = json.loads(environment.pop(_ACCESS))
     environment.update(PILOTAGE_URL=access["url"], PILOTAGE_TOKEN=access["token"])
     if "ca" in access:  # the node may not share our files
@@ -84,8 +82,8 @@ def _become_agent() -> None:
         environment.get("SLURM_MEM_PER_NODE") or int(environment.get("SLURM_MEM_PER_CPU", 0)) * cores
     )
     sizes = [f"--cores={cores}", *([f"--memory={memory}"] if memory else [])]
-    sys.argv[1:1] = ["agent", f"--host={environment['SLURMD_NODENAME']}", *sizes]
-    main()
+    agent = [sys.executable, "-P", "-m", "pilotage.cli", "agent", f"--host={environment['SLURMD_NODENAME']}"]
+    os.execve(sys.executable, [*agent, *sizes, *sys.argv[1:]], environment)  # units see what it starts with
 
 
 if __name__ == "__main__":

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 _QUIET_SECONDS = 0.3  # what is quicker than this needs no bar
 _FILES_NAMED = 5
 
-To = Annotated[Path, typer.Option(metavar="FOLDER", help="Where the outputs go.", show_default="this one")]
+To = Annotated[
+    Path, typer.Option(metavar="FOLDER", help="Where the outputs go. Default: here.", show_default=False)
+]
 Force = Annotated[bool, typer.Option("--force", help="Let outputs overwrite files that differ.")]
 
 app = typer.Typer()

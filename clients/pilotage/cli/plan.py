@@ -121,7 +121,7 @@ def _print(made: "Plan", limits: "Limits", site: str | None, full: bool) -> None
     rows: list[list[Cell]] = [
         [
             *(p["round"], p["count"], p["nodes"], p["cores"], str(p["gpus"] or "")),
-            *(duration(p["walltime"]), f"{core_hours(p):,.1f}"),
+            *(duration(p["walltime"]), f"{core_hours(p):10,.1f}"),
         ]
         for p in made["pilots"]
     ]
