@@ -71,11 +71,11 @@ def test_a_large_submission_that_is_cut_short_leaves_nothing(make_service, postg
     with Proxy(db) as proxy, ThreadPoolExecutor(1) as thread:
         service = make_service(db=proxy.url)
         workload = submit(service, unit("kept"), open=True)
-        more = [unit("many", array="1-12000"), unit("the-last", array="1-8000")]
-        proxy.hold(b"the-last.1000")
+        more = [*(unit(f"u{n}") for n in range(12_000)), unit("the-last", array="1-8000")]
+        proxy.hold(b"the-last")
         adding = thread.submit(workload.post, "units", units=more)
         assert proxy.holding.wait(30)
-        assert sql(db, "SELECT count(*) FROM units")[0][0] > 1
+        assert sql(db, "SELECT count(*) FROM descriptions")[0][0] > 1
         service.kill()
         with pytest.raises(httpx.TransportError):
             adding.result()
