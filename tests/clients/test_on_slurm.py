@@ -76,7 +76,8 @@ def test_an_mpi_program_spans_the_nodes_of_its_unit(site):
     Path("sum.c").write_text(SUM_OF_RANKS)
     subprocess.run(["mpicc", "sum.c", "-o", "sum"], check=True)
     output(site, "pilot", "start", "--site", "cluster", "--nodes", 3, "--cores", 2)
-    command = 'cat "$PILOTAGE_HOSTFILE" >&2; mpirun --oversubscribe --hostfile "$PILOTAGE_HOSTFILE" -N "$PILOTAGE_CORES" ./sum'
+    command = 'cat "$PILOTAGE_HOSTFILE" >&2; '
+    command += 'mpirun --oversubscribe --hostfile "$PILOTAGE_HOSTFILE" -N "$PILOTAGE_CORES" ./sum'
     # The nodes are all this machine: they talk over loopback, and cannot each have cores or shared memory.
     settings = {"btl": "self,tcp", "btl_tcp_if_include": "lo", "oob_tcp_if_include": "lo", "pml": "ob1"}
     settings |= {"hwloc_base_binding_policy": "none", "mpi_yield_when_idle": "1", "rtc": "^hwloc"}

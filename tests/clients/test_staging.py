@@ -136,6 +136,18 @@ def test_fetch_overwrites_a_different_file_only_when_told(cluster):
     ] * 2
 
 
+def test_small_files_come_only_from_the_callers_own_workload(cluster, client):
+    handle = finished(client, {"command": "echo secret > out", "outputs": ["out"]})
+    other = finished(client, {"command": "true"})
+    body = {"hashes": [hash := handle.outputs()[0]["hash"]]}
+    assert cluster.http.post(f"{handle.scope.path}/files", json=body).json() == {
+        "data": {hash: "c2VjcmV0Cg=="}
+    }
+    assert cluster.http.post(f"{other.scope.path}/files", json=body).json() == {"data": {}}
+    stranger = cluster.as_role("user", "stranger")
+    assert stranger.http.post(f"{handle.scope.path}/files", json=body).status_code == 403
+
+
 async def test_added_units_stage_files_with_asyncio(cluster):
     write({"big": (big := os.urandom(50_000))})
     async with AsyncClient(home=cluster.home) as client:

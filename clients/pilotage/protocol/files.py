@@ -40,6 +40,12 @@ class MissingBlobs(TypedDict):
     missing: list[str]
 
 
+class SmallFiles(TypedDict):
+    """Base64 by hash. A file that is in the blob store, or not the workload's, is left out."""
+
+    data: dict[str, str]
+
+
 class Transfer(NamedTuple):
     """One item of `inputs`, `outputs` or `checkpoint`: `PATH`, or `SOURCE > TARGET`."""
 

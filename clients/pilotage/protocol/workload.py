@@ -112,5 +112,9 @@ class Proposal(Body):
     queue: bool = Field(False, description="If the node has no room, let the unit wait in its agent's queue.")
 
 
+class FewHashes(Body):
+    hashes: list[Hash] = Field(max_length=limits.MAX_SMALL_FILES)
+
+
 class Hashes(Body):
     hashes: list[Hash] = Field(max_length=limits.MAX_FILES)

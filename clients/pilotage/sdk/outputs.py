@@ -3,18 +3,23 @@
 import os
 import posixpath
 import stat
+import time
+from base64 import b64decode
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
+from hashlib import sha256
 from pathlib import Path
 
 from pilotage.protocol.files import OutputFile, inside
+from pilotage.protocol.limits import MAX_INLINE_FILE, MAX_SMALL_FILES
 from pilotage.protocol.problems import Conflict, Invalid, PilotageError
 from pilotage.protocol.text import counted, quoted
-from pilotage.sdk.calls import segment
+from pilotage.sdk.calls import Request, Steps, blocking, segment
 from pilotage.sdk.locator import Locator
 from pilotage.sdk.moving import Move, move_all
+from pilotage.sdk.routing import persist
 from pilotage.sdk.transfers import Progress, Transfers, hash_file
 from pilotage.sdk.workloads import Fetched, FetchOptions
 
@@ -50,16 +55,25 @@ def fetch_all(
     locator: Locator,
     patience: float,
     options: FetchOptions,
-) -> list[Fetched]:
+) -> Steps[list[Fetched]]:
     """Writes nothing unless every file has a place. `workload` is its route."""
     places = {
         folder / place: file for place, file in places_of(outputs, options.get("by_unit", False)).items()
     }
-    absent = _absent(places, folder, options.get("force", False), options.get("replace", {}))
+    absent = yield from blocking(
+        partial(_absent, places, folder, options.get("force", False), options.get("replace", {}))
+    )
+    small, left = [path for path, file in absent.items() if file["size"] <= MAX_INLINE_FILE], dict(absent)
+    for start in range(0, len(small), MAX_SMALL_FILES):
+        some = {path: absent[path] for path in small[start : start + MAX_SMALL_FILES]}
+        request = Request("POST", f"{workload}/files", body={"hashes": [f["hash"] for f in some.values()]})
+        reply = yield from persist(lambda: request, time.monotonic() + patience)  # noqa: B023 - used at once
+        for path in (yield from blocking(partial(_write_small, some, reply.json()["data"]))):
+            del left[path]
     moves: list[Move] = [
-        (file["size"], partial(_download, workload, file, path)) for path, file in absent.items()
+        (file["size"], partial(_download, workload, file, path)) for path, file in left.items()
     ]
-    move_all(moves, locator, patience, "fetching", options.get("progress"))
+    yield from blocking(partial(move_all, moves, locator, patience, "fetching", options.get("progress")))
     return [{**file, "to": str(path), "written": path in absent} for path, file in places.items()]
 
 
@@ -109,6 +123,27 @@ def _named(different: list[Path]) -> str:
 def _check_link(path: Path, folder: Path) -> None:
     if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(folder.resolve()):
         raise Invalid(f"nothing was fetched, since the link {quoted(str(path))} leaves the fetch folder")
+
+
+def _write_small(files: dict[Path, OutputFile], encoded: dict[str, str]) -> list[Path]:
+    """Gives those that it had sound data for. The rest are downloaded one by one."""
+    decoded = {hash: b64decode(text) for hash, text in encoded.items()}
+    sound = {hash: data for hash, data in decoded.items() if sha256(data).hexdigest() == hash}
+    paths = [path for path, file in files.items() if file["hash"] in sound]
+    for parent in {path.parent for path in paths}:
+        with _blaming(parent):
+            parent.mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        part = path.with_name(f".{os.urandom(8).hex()}.part")
+        with _blaming(path):
+            part.touch(0o777 if files[path].get("executable") else 0o666, exist_ok=False)
+            try:
+                part.write_bytes(sound[files[path]["hash"]])
+                part.replace(path)
+            except BaseException:
+                part.unlink(missing_ok=True)
+                raise
+    return paths
 
 
 def _download(workload: str, file: OutputFile, path: Path, transfers: Transfers, progress: Progress) -> None:

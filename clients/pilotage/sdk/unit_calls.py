@@ -21,7 +21,7 @@ from pilotage.protocol.units import (
     Waited,
     WorkloadInfo,
 )
-from pilotage.sdk.calls import Request, Steps, blocking, call, fetch, given, listed, segment
+from pilotage.sdk.calls import Request, Steps, call, fetch, given, listed, segment
 from pilotage.sdk.locator import Locator
 from pilotage.sdk.outcomes import TimedOut, UnitsFailed
 from pilotage.sdk.routing import NeverReached, persist
@@ -139,7 +139,7 @@ class UnitCalls:
 
         outputs = yield from UnitCalls.outputs.steps(self)
         access = self.scope.path, self._locator, self._patience
-        return (yield from blocking(lambda: fetch_all(outputs, Path(to), *access, options)))
+        return (yield from fetch_all(outputs, Path(to), *access, options))
 
     @call
     def attempts(self, unit: Named = None) -> Steps[list[AttemptInfo]]:

@@ -1,14 +1,15 @@
 """Routes for staged files."""
 
+from base64 import b64encode
 from typing import Annotated
 
 from fastapi import Query, Response
 from pydantic import Field
 
-from pilotage.protocol.files import MissingBlobs, OutputPage
+from pilotage.protocol.files import MissingBlobs, OutputPage, SmallFiles
 from pilotage.protocol.limits import MAX_BLOB_BYTES, MAX_UNITS
 from pilotage.protocol.problems import Forbidden, NotFound
-from pilotage.protocol.workload import Hash, Hashes
+from pilotage.protocol.workload import FewHashes, Hash, Hashes
 from pilotage_service.api.auth import AsAgentOrSite, AsUser, AsUserOrAgent, Call
 from pilotage_service.api.routing import Limit, QueryModel, new_router
 from pilotage_service.api.streaming import ByteStream
@@ -16,7 +17,7 @@ from pilotage_service.api.workloads import SelectionQuery, own
 from pilotage_service.core import files
 from pilotage_service.core.control import unit_named
 from pilotage_service.engine.files import claiming, put
-from pilotage_service.store.files import read_file
+from pilotage_service.store.files import read_file, read_inline
 
 router = new_router("files")
 
@@ -66,6 +67,13 @@ async def list_outputs(call: AsUser, id: str, query: Annotated[OutputQuery, Quer
     return await call.leader.call(
         files.output_page, workload, query.select(workload), query.after, query.limit
     )
+
+
+@router.post("/workloads/{id}/files")
+async def read_small_files(call: AsUser, id: str, body: FewHashes) -> SmallFiles:
+    """Many small files at once, which a request for each would take far longer to bring."""
+    found = await read_inline(call.leader.database, (await own(call, id)).id, body.hashes)
+    return {"data": {hash: b64encode(data).decode() for hash, data in found.items()}}
 
 
 @router.get("/workloads/{id}/units/{name:path}/outputs/{path:path}", response_class=ByteStream)

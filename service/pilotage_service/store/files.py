@@ -19,6 +19,11 @@ async def read_file(database: AsyncEngine, workload: int, hash: str) -> FileRow 
     return FileRow(*found[0]) if found else None
 
 
+async def read_inline(database: AsyncEngine, workload: int, hashes: list[str]) -> dict[str, bytes]:
+    query = select(files.c.hash, files.c.data).filter_by(workload=workload, inline=True)
+    return {row[0]: row[1] for row in await fetch(database, query.where(files.c.hash.in_(hashes)))}
+
+
 async def blobs_of(database: AsyncEngine, workload: int) -> set[str]:
     return {hash for (hash,) in await fetch(database, _BLOBS.filter_by(workload=workload))}
 
