@@ -1,6 +1,7 @@
 """Wording that error messages share."""
 
 import re
+from collections.abc import Sequence
 
 CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -21,3 +22,11 @@ def counted(count: int, noun: str) -> str:
 def printable(text: str) -> str:
     """The text with each control character written as an escape."""
     return CONTROL_CHARACTER.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def nearest(word: str, known: Sequence[str]) -> str:
+    """A hint to add to a message about an unknown word."""
+    import difflib
+
+    close = difflib.get_close_matches(word[:255].lower(), known, n=1)
+    return f" (did you mean {quoted(close[0])}?)" if close else ""

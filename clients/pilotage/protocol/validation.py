@@ -1,7 +1,6 @@
 """Checks JSON against a type, and says in one sentence what is wrong with which value."""
 
 import codecs
-import difflib
 import re
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -10,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, from_json
 
 from pilotage.protocol.problems import Invalid
-from pilotage.protocol.text import clipped, quoted
+from pilotage.protocol.text import clipped, nearest, quoted
 
 T = TypeVar("T")
 
@@ -36,12 +35,6 @@ def explain(error: ValidationError, schema: dict[str, Any] | None = None, docume
     keys = [key for part in parts for key in part.get("properties", ())]
     more = f" (and {len(problems) - _MOST_SHOWN:,} more)" if len(problems) > _MOST_SHOWN else ""
     return "; ".join(_about_unit(problem, keys, document) for problem in problems[:_MOST_SHOWN]) + more
-
-
-def nearest(word: str, known: Sequence[str]) -> str:
-    """A hint to add to a message about an unknown word."""
-    close = difflib.get_close_matches(word[:255].lower(), known, n=1)
-    return f" (did you mean {quoted(close[0])}?)" if close else ""
 
 
 def _about_unit(problem: ErrorDetails, keys: list[str], document: Any) -> str:

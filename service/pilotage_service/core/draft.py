@@ -6,9 +6,8 @@ from pilotage.protocol.files import File
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.limits import MAX_UNITS
 from pilotage.protocol.problems import Invalid
-from pilotage.protocol.text import clipped, quoted
+from pilotage.protocol.text import clipped, nearest, quoted
 from pilotage.protocol.units import INDEX, UnitState
-from pilotage.protocol.validation import nearest
 from pilotage.protocol.workload import UnitSpec
 from pilotage_service.core import dependencies, description, staging
 from pilotage_service.core.description import Awaits

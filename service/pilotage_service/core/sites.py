@@ -5,8 +5,7 @@ from typing import cast
 from pilotage.protocol.pilot_requests import RegisterSite, Shape
 from pilotage.protocol.pilots import Duties, PilotShape, SiteInfo, SiteList
 from pilotage.protocol.problems import Conflict, Forbidden, NotFound
-from pilotage.protocol.text import quoted
-from pilotage.protocol.validation import nearest
+from pilotage.protocol.text import nearest, quoted
 from pilotage_service.core.allocation import Pilot, Site
 from pilotage_service.core.pilot_listing import pilot_info
 from pilotage_service.core.rows import TokenRow
