@@ -21,7 +21,7 @@ from pilotage.protocol.resources import R, Resources
 from pilotage.protocol.validation import explain, validate
 from pilotage_service.api.app import App
 from pilotage_service.api.streaming import ExposedTransport
-from pilotage_service.core import inventory, tokens
+from pilotage_service.core import inventory, matching, tokens
 from pilotage_service.core.state import State
 from pilotage_service.engine.engine import Engine
 from pilotage_service.listener import listen
@@ -132,6 +132,8 @@ class Service:
             log.warning("the admin token was revoked; a new one is in access.json")
             self._token = secrets.token_urlsafe(32)
             tokens.ensure_admin(state, self._token, replace=False)
+        ranks = self._settings.model_dump(include={"pre_job_rank", "post_job_rank"}, exclude_none=True)
+        matching.seed_ranks(state, ranks)
         if self._seed and not inventory.seed(state, self._seed):
             log.info("--inventory is ignored, since the store already has one")
 

@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, SecretStr
+from pydantic import AfterValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from pilotage.classad import compiled
 from pilotage.protocol.access import default_home
 from pilotage.protocol.workload import Seconds
+
+Expression = Annotated[str, AfterValidator(lambda text: compiled(text).text)]
 
 
 class Settings(BaseSettings):
@@ -25,6 +28,8 @@ class Settings(BaseSettings):
     blobs: str | None = None
     lost_after: Seconds = 300
     scheduler: bool = True
+    pre_job_rank: Expression | None = None
+    post_job_rank: Expression | None = None
     event_window: int = Field(100_000, ge=1)
     history_window: int = Field(1_000_000, ge=1)
 

@@ -54,7 +54,9 @@ def from_json(value: object, depth: int = 0) -> Value:
             return UNDEFINED
         case list() | tuple() if depth < MAX_LIST_DEPTH:
             return tuple(from_json(item, depth + 1) for item in value)
-        case bool() | float():
+        case bool():
+            return value
+        case float() if math.isfinite(value):
             return value
         case int() if wrapped(value) == value:
             return value

@@ -27,6 +27,7 @@ class Hello(TypedDict):
 
     `attempts` is all that it has started, and whose result the service has not acknowledged.
     The token says which pilot it is of; `age` is how many seconds of that pilot's walltime have passed.
+    `cached` is the `file_id` of each file in its cache. `attributes` are ClassAd expressions.
     """
 
     protocol: int
@@ -38,6 +39,7 @@ class Hello(TypedDict):
     attributes: dict[str, str]
     attempts: list[Key]
     age: NotRequired[float]
+    cached: NotRequired[list[str]]
 
 
 class Welcome(TypedDict):
@@ -161,6 +163,7 @@ class Report(TypedDict):
     """`number` rises by one. `queue` is how many cores' worth of units the agent would like queued.
 
     `returned` were never started. `goodbye` is the agent's last word: all its processes are gone.
+    `cached` and `uncached` are the changes to its cache. A file counts from when its transfer begins.
     """
 
     number: int
@@ -169,5 +172,7 @@ class Report(TypedDict):
     results: NotRequired[list[Result]]
     returned: NotRequired[list[Key]]
     peeked: NotRequired[list[Peeked]]
+    cached: NotRequired[list[str]]
+    uncached: NotRequired[list[str]]
     empty: NotRequired[int]
     goodbye: NotRequired[bool]

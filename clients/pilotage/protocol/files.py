@@ -81,3 +81,8 @@ def input_path(source: str, target: str | None, within: str) -> str:
     base = "." if within and is_glob(source) else posixpath.basename(posixpath.normpath(source))
     folder = base if target is None else posixpath.join(target, base) if target.endswith("/") else target
     return inside(posixpath.join(folder, within))
+
+
+def file_id(hash: str) -> str:
+    """Enough of a hash for schedulers to tell files apart, and too little to fetch one."""
+    return hash[:16]

@@ -22,3 +22,7 @@ MAX_BLOB_BYTES = 2**40
 MAX_INLINE_FILE = 16 * 2**10  # a larger file goes to the blob store
 MAX_SMALL_FILES = 1000  # read in one request
 MAX_FILES = 100_000  # that one unit stages in, or out
+MAX_ATTRIBUTES = 256  # of a unit, or of a node
+MAX_RANKED_FILES = 1000  # the largest inputs of a unit, which count for CachedBytes
+MAX_CACHED_FILES = 100_000  # that the service remembers of one node
+MAX_MATCHING_BYTES = 2**17  # of a unit's expressions and attributes

@@ -1,6 +1,6 @@
 """What a scheduler reads from `/v1/schedulers/{name}/queue`, and what it sends back."""
 
-from typing import Literal, NotRequired
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -65,7 +65,8 @@ class ReadyGroup(TypedDict):
 
     `attempt` is the number that their next attempt will have. `avoid` is the rank where they have
     just failed: any other node that is big enough is better, even a busy one. Unless `pilots` is null,
-    they may go only to the nodes of those pilots.
+    they may go only to the nodes of those pilots. `files` gives the sizes of their inputs, by the ids
+    that `Cached` uses.
     """
 
     id: int
@@ -74,7 +75,28 @@ class ReadyGroup(TypedDict):
     needs: UnitNeeds
     avoid: int | None
     pilots: list[int] | None
+    owner: str
+    requirements: NotRequired[str]
+    rank: NotRequired[str]
+    attributes: NotRequired[dict[str, Any]]
+    input_bytes: NotRequired[int]
+    files: NotRequired[dict[str, int]]
     units: str
+
+
+class Cached(TypedDict):
+    """Files that a node's cache has gained and lost. A node that is in `shrink` loses all."""
+
+    rank: int
+    add: list[str]
+    remove: list[str]
+
+
+class Ranks(TypedDict):
+    """The service-wide ranks: ClassAd expressions with the node as MY, and the unit as TARGET."""
+
+    pre_job_rank: str
+    post_job_rank: str
 
 
 class Taken(TypedDict):
@@ -93,6 +115,8 @@ class QueueSnapshot(TypedDict):
     follows: int
     nodes: list[NodeAd]
     free: list[Free]
+    cached: list[Cached]
+    ranks: Ranks
     ready: list[ReadyGroup]
 
 
@@ -106,6 +130,8 @@ class QueueDelta(TypedDict):
     shrink: NotRequired[str]
     nodes: NotRequired[list[NodeAd]]
     free: NotRequired[list[Free]]
+    cached: NotRequired[list[Cached]]
+    ranks: NotRequired[Ranks]
     taken: NotRequired[list[Taken]]
     ready: NotRequired[list[ReadyGroup]]
 

@@ -61,3 +61,10 @@ class WaitUntilEmpty(Targets):
 class CreateToken(Body):
     name: Annotated[str, Field(pattern=r"^\w[\w.@+-]*$", max_length=MAX_NAME_LENGTH)]
     role: Role
+
+
+class SetRanks(Body):
+    """ClassAd expressions, with the node as MY. One that is left out stays as it is."""
+
+    pre_job_rank: str | None = None
+    post_job_rank: str | None = None

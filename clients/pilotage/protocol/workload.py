@@ -69,6 +69,9 @@ class UnitSpec(TypedDict, total=False):
     inputs: list[Filled]
     outputs: list[Filled]
     checkpoint: list[Filled]
+    requirements: Filled
+    rank: Filled
+    attributes: Annotated[dict[Name, Any], Field(max_length=limits.MAX_ATTRIBUTES)]
 
 
 @with_config(_CLOSED)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from pilotage.protocol.idset import IdSet
@@ -47,6 +48,7 @@ class Agent:
     free_gpus: int = 0
     free_memory: int = 0
     busy_until: float = 0.0
+    cache: set[str] = field(default_factory=set)  # file ids; not stored, since each hello brings them
 
     # Evidence against its node, since its last success.
     has_succeeded: bool = False
@@ -65,6 +67,10 @@ class Agent:
         self.free_cores, self.free_gpus, self.free_memory = len(self.cores), len(self.gpus), self.offer.memory
         for unit, holds_cores in self.units.items():
             self._charge(unit.entry.needs, holds_cores)
+
+    @cached_property
+    def has_requirements(self) -> bool:
+        return any(name.lower() == "requirements" for name in self.offer.attributes)
 
     def is_big_enough(self, needs: Needs) -> bool:
         return (

@@ -2,12 +2,14 @@
 
 from pilotage.protocol import hostlist
 from pilotage.protocol.channel import Hello, Welcome
+from pilotage.protocol.files import file_id
 from pilotage.protocol.idset import IdSet
-from pilotage.protocol.limits import MAX_DEVICES
+from pilotage.protocol.limits import MAX_CACHED_FILES, MAX_DEVICES
 from pilotage.protocol.pilots import margin
 from pilotage.protocol.problems import Conflict, Forbidden, Invalid, Unavailable
 from pilotage.protocol.resources import check_name
 from pilotage.protocol.text import quoted
+from pilotage.scheduler.ads import check_node_attributes
 from pilotage_service.core import attempts, pilots
 from pilotage_service.core.acquire import Reshaping, announce
 from pilotage_service.core.agent import Agent, Offer
@@ -39,6 +41,8 @@ def greet(state: State, caller: TokenRow, hello: Hello, lost_after: float) -> tu
     agent.online, agent.last_heard = True, state.now
     state.out.agents[agent.id] = agent.row()
 
+    note_cache(state, agent, hello.get("cached", []), list(agent.cache))
+
     held = set(hello["attempts"])
     for unit in [unit for unit in agent.units if unit.agent is agent]:
         if unit.key in held:
@@ -59,6 +63,14 @@ def greet(state: State, caller: TokenRow, hello: Hello, lost_after: float) -> tu
         "closes_in": agent.pilot.time_left(state.now) if agent.pilot else None,
         "margin": margin(agent.pilot.walltime) if agent.pilot else 0,
     }
+
+
+def note_cache(state: State, agent: Agent, added: list[str], removed: list[str]) -> None:
+    agent.cache.difference_update(removed)
+    added = [file_id(id) for id in added[: MAX_CACHED_FILES - len(agent.cache)]]
+    agent.cache.update(added)
+    if added or removed:
+        state.queues.changed_caches.setdefault(agent, set()).update(added, map(file_id, removed))
 
 
 def owned(state: State, caller: TokenRow, id: str) -> Agent | None:
@@ -139,6 +151,7 @@ def _offer(hello: Hello) -> Offer:
         cores, gpus = (IdSet.parse(ids, most=MAX_DEVICES) for ids in (hello["cores"], hello["gpus"]))
         if not cores or not 0 <= hello["memory"] <= 2**40:
             raise ValueError("an agent needs at least one core, and its memory in MiB")
+        check_node_attributes(hello["attributes"])
     except ValueError as error:
         raise Invalid(str(error)) from None
     return Offer(cores, gpus, hello["memory"], hello["attributes"])

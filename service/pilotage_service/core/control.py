@@ -78,6 +78,7 @@ def retry(state: State, workload: Workload, selection: Selection) -> Affected:
     for entry in workload.entries:
         if entry.after or entry.after_any:
             dependencies.count_entry(workload, entry)
+            entry.data = None
             if entry.after_any:  # if ready, it must wait again
                 workload.unsettled.add_range(entry.first, entry.span.stop)
     workload.unsettled |= numbers

@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
+from pilotage.classad import BadExpression, compiled, from_json
 from pilotage.protocol.files import SITE_VALUE, Transfer, input_path, inside, is_glob
 from pilotage.protocol.idset import IdSet
-from pilotage.protocol.limits import MAX_UNIT_BYTES, MAX_UNITS
+from pilotage.protocol.limits import MAX_MATCHING_BYTES, MAX_UNIT_BYTES, MAX_UNITS
 from pilotage.protocol.text import quoted
 from pilotage.protocol.units import INDEX
 from pilotage.protocol.workload import UnitSpec
+from pilotage.scheduler.ads import UNIT_BUILT_INS
 from pilotage_service.core.work import Input, Needs
 
-NOT_FOR_AGENTS = frozenset({"after", "after_any", "after_each", "inputs"})
+_MATCHING = ("requirements", "rank", "attributes")
+NOT_FOR_AGENTS = frozenset({"after", "after_any", "after_each", "inputs", *_MATCHING})
 _PAIRED = f".{INDEX}"
 
 _shared_needs = lru_cache(4096)(Needs)
@@ -64,7 +67,34 @@ def needs(spec: UnitSpec, json: str, site_values: Container[str]) -> Needs:
         spec.get("rerun", True),
         spec.get("nodes", 1),
         tuple(sorted(values)) if values else (),
+        None if spec.keys().isdisjoint(_MATCHING) else _matching(spec),
     )
+
+
+def _matching(spec: UnitSpec) -> str:
+    json = to_json({key: value for key, value in spec.items() if key in _MATCHING})
+    if len(json) > MAX_MATCHING_BYTES:
+        raise ValueError(
+            f"its requirements, rank and attributes are larger than {MAX_MATCHING_BYTES:,} bytes"
+        )
+    return json.decode()
+
+
+def check_matching(spec: UnitSpec) -> None:
+    names: set[str] = set()
+    for name, value in spec.get("attributes", {}).items():
+        if name.lower() in UNIT_BUILT_INS or name.lower() in names:
+            raise ValueError(f"its ad already has the attribute {quoted(name)}; names ignore case")
+        names.add(name.lower())
+        try:
+            from_json(value)
+        except ValueError as error:
+            raise ValueError(f"attributes.{name}: {error}") from None
+    for key, text in (("requirements", spec.get("requirements")), ("rank", spec.get("rank"))):
+        try:
+            compiled(text or "true")
+        except BadExpression as error:
+            raise ValueError(f"{key}: {error}") from None
 
 
 def awaits(spec: UnitSpec, inputs: tuple[Input, ...]) -> Awaits:

@@ -25,6 +25,7 @@ class Draft:
     ) -> None:
         self.files = files
         self._site_values = site_values
+        self._checked: set[str] = set()
         self.workload = workload
         self.specs = specs
         self.first = len(workload.units)
@@ -47,10 +48,13 @@ class Draft:
                 ):
                     self._dependent.append((entry, awaits))
                     state = "waiting"
-                inputs_vary = bool(entry.inputs) and INDEX in repr(entry.inputs)
+                if entry.needs.matching and entry.needs.matching not in self._checked:
+                    description.check_matching(spec)
+                    self._checked.add(entry.needs.matching)
+                    yield  # parsing is slow
                 for index in entry.indices or (None,):
                     unit = self._add_unit(entry, index, state)
-                    if inputs_vary or (entry.inputs and unit.number == entry.first):
+                    if entry.inputs_vary or (entry.inputs and unit.number == entry.first):
                         staging.inputs_of(unit, uploaded_only=True)
                     if len(self.units) % SLICE == 0:
                         yield
@@ -99,6 +103,7 @@ class Draft:
         entry = Entry(name, first, size, indices, json, needs, spec.get("retries", 0), self.files)
         if "inputs" in spec:
             entry.inputs = description.inputs(spec, indices.min() if indices else None, self.files)
+            entry.inputs_vary = INDEX in repr(entry.inputs)
         if "outputs" in spec or "checkpoint" in spec:
             entry.outputs = description.outputs(spec)
         self.entries.append(entry)

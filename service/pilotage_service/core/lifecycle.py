@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from operator import attrgetter
 
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.text import counted
 from pilotage.protocol.units import FINAL_STATES, UnitState
-from pilotage_service.core import binding, dependencies
+from pilotage_service.core import binding, dependencies, staging
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.state import State
 from pilotage_service.core.work import Entry, Unit, Workload
@@ -35,7 +34,7 @@ def move(state: State, unit: Unit, to: UnitState, reason: str | None = None) -> 
         return
     state.changed[workload] = None
     if to == "ready":
-        state.queues.add(unit)
+        _enqueue(state, unit)
     elif to in FINAL_STATES:
         if to == "failed" and len(workload.by_state[to]) == workload.options.get("max_failures"):
             workload.unsettled |= workload.numbers - workload.ended
@@ -44,16 +43,16 @@ def move(state: State, unit: Unit, to: UnitState, reason: str | None = None) -> 
 
 def go_live(state: State, workload: Workload, entries: Iterable[Entry]) -> None:
     """Show the workload, and the ready units of these entries."""
-    for needs, alike in groupby(entries, attrgetter("needs")):
+    for (needs, has_inputs), alike in groupby(entries, lambda entry: (entry.needs, bool(entry.inputs))):
         run = list(alike)
         if ready := workload.by_state["ready"] & IdSet(range(run[0].first, run[-1].span.stop)):
-            tried = IdSet(
-                [n for n in ready & workload.dirty if workload.units[n].attempts or workload.units[n].pilot]
-            )
-            if untried := ready - tried:
-                state.queues.add_untried(workload, needs, untried)
-            for number in tried:
-                state.queues.add(workload.units[number])
+            apart = (
+                ready if has_inputs else ready & workload.dirty
+            )  # their groups depend on more than their needs
+            if plain := ready - apart:
+                state.queues.add_untried(workload, needs, plain)
+            for number in apart:
+                _enqueue(state, workload.units[number])
     if not workload.live:
         workload.dirty.clear()  # loading it changed nothing
     workload.live = True
@@ -61,6 +60,12 @@ def go_live(state: State, workload: Workload, entries: Iterable[Entry]) -> None:
     if workload.state == "active":
         state.changed[workload] = None
         finish_if_over(state, workload)
+
+
+def _enqueue(state: State, unit: Unit) -> None:
+    if unit.entry.inputs or unit.checkpoint:
+        unit.data = staging.data_of(unit)
+    state.queues.add(unit)
 
 
 def finish_if_over(state: State, workload: Workload) -> None:

@@ -6,22 +6,33 @@ from itertools import islice
 from pilotage.protocol import hostlist
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.text import clipped, counted, quoted
-from pilotage_service.core import binding
+from pilotage_service.core import binding, matching
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.allocation import usable
 from pilotage_service.core.listings import reasons_of
+from pilotage_service.core.ready import allowed_pilots
 from pilotage_service.core.state import State
-from pilotage_service.core.work import Needs, Workload
+from pilotage_service.core.work import Needs, Unit, Workload
 
 Why = tuple[str, list[str]]  # one line, and the details
 
 
-def why_unplaced(state: State, workload: Workload, needs: Needs, allowed: tuple[int, ...] | None) -> Why:
+def why_unplaced(state: State, unit: Unit, *, analyse: bool) -> Why:
+    workload, needs, allowed = unit.workload, unit.entry.needs, allowed_pilots(unit)
     agents = [a for a in state.agents.values() if allowed is None or (a.pilot and a.pilot.id in allowed)]
     able = [a for a in agents if a.is_big_enough(needs) and a.may_run(needs, state.now)]
     if not able and (why := _about_pilots(state, needs, allowed, agents)):
         return why
-    return _about_nodes(state, needs, able, allowed is None) or _about_room(state, workload, needs, able)
+    matched = matching.could_match(state, unit, able)
+    if able and not matched:
+        why = (
+            "no node matches: its requirements, or the nodes' own, rule out every one that is big enough",
+            [],
+        )
+    else:
+        anywhere = allowed is None and len(matched) == len(able)
+        why = _about_nodes(state, needs, matched, anywhere) or _about_room(state, workload, needs, matched)
+    return why[0], why[1] + (matching.analyse(state, unit, able) if analyse else [])
 
 
 def _about_pilots(

@@ -6,7 +6,7 @@ from pilotage.protocol.channel import Run
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.queue import Placement, Verdict, Verdicts
 from pilotage.protocol.text import counted, printable, quoted
-from pilotage_service.core import dependencies, staging
+from pilotage_service.core import dependencies, matching, staging
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.lifecycle import hand_over, move
 from pilotage_service.core.ready import allowed_pilots
@@ -98,6 +98,10 @@ def _check(state: State, unit: Unit, ranks: list[int], agents: list[Agent], *, q
             raise _Refused(f"rank {agent.rank} is down")
         if not agent.is_big_enough(needs):
             raise _Refused(f"rank {agent.rank} is too small for unit {quoted(unit.name)}")
+        if (needs.matching or agent.has_requirements) and not matching.matches(state, unit, agent):
+            raise _Refused(
+                f"unit {quoted(unit.name)} and rank {agent.rank} do not meet each other's requirements"
+            )
         if not agent.has_room(needs, queue=queue):
             raise _Refused(f"rank {agent.rank} has no room for unit {quoted(unit.name)}")
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from pydantic_core import from_json
+
 from pilotage.protocol.idset import IdSet
-from pilotage.protocol.queue import Free, NodeAd, QueueDelta, QueueSnapshot, ReadyGroup
+from pilotage.protocol.queue import Cached, Free, NodeAd, QueueDelta, QueueSnapshot, ReadyGroup, UnitNeeds
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.ready import Group
 from pilotage_service.core.state import State
@@ -20,8 +22,10 @@ def snapshot(state: State, scheduler: str) -> QueueSnapshot:
         "seq": state.queues.seq,
         "cursor": cursor(state),
         "follows": state.announced.seq,
-        "nodes": [_ad(state, agent) for agent in state.agents.values()],
+        "nodes": [node_ad(state, agent) for agent in state.agents.values()],
         "free": [_free(agent) for agent in state.agents.values()],
+        "cached": [_cached(agent, agent.cache) for agent in state.agents.values() if agent.cache],
+        "ranks": state.ranks,
         "ready": [_ready(group, group.units) for group in groups],
     }
 
@@ -40,10 +44,16 @@ def take_deltas(state: State) -> dict[str, QueueDelta]:
     }
     if queues.shrunk:
         shared["shrink"] = str(queues.shrunk)
-    if ads := [_ad(state, agent) for agent in _present(state, queues.changed_ads)]:
+    if ads := [node_ad(state, agent) for agent in _present(state, queues.changed_ads)]:
         shared["nodes"] = ads
     if free := [_free(agent) for agent in _present(state, queues.changed_ads | queues.changed_room)]:
         shared["free"] = free
+    if caches := [
+        _cached(agent, queues.changed_caches[agent]) for agent in _present(state, queues.changed_caches)
+    ]:
+        shared["cached"] = caches
+    if queues.ranks_changed:
+        shared["ranks"], queues.ranks_changed = state.ranks, False
 
     deltas = {name: shared.copy() for name in queues.readers}
     for group in queues.changed_groups:
@@ -53,7 +63,13 @@ def take_deltas(state: State) -> dict[str, QueueDelta]:
             if added := group.touched & group.units:
                 delta.setdefault("ready", []).append(_ready(group, added))
         group.touched.clear()
-    for changes in (queues.changed_groups, queues.changed_ads, queues.changed_room, queues.shrunk):
+    for changes in (
+        queues.changed_groups,
+        queues.changed_ads,
+        queues.changed_room,
+        queues.changed_caches,
+        queues.shrunk,
+    ):
         changes.clear()
     return deltas
 
@@ -62,7 +78,7 @@ def _present(state: State, agents: Iterable[Agent]) -> Iterable[Agent]:
     return (agent for agent in agents if state.agents.get(agent.id) is agent)
 
 
-def _ad(state: State, agent: Agent) -> NodeAd:
+def node_ad(state: State, agent: Agent) -> NodeAd:
     return {
         "rank": agent.rank,
         "host": agent.host,
@@ -90,14 +106,24 @@ def _free(agent: Agent) -> Free:
     }
 
 
+def _cached(agent: Agent, ids: set[str]) -> Cached:
+    return {"rank": agent.rank, "add": sorted(ids & agent.cache), "remove": sorted(ids - agent.cache)}
+
+
 def _ready(group: Group, units: IdSet) -> ReadyGroup:
-    workload, needs, attempts, avoid, pilots = group.key
-    return {
+    workload, needs, attempts, avoid, pilots, data = group.key
+    ready: ReadyGroup = {
         "id": group.id,
         "workload": workload.id,
+        "owner": workload.owner,
         "attempt": attempts + 1,
-        "needs": needs._asdict(),  # type: ignore[typeddict-item]
+        "needs": dict(zip(UnitNeeds.__annotations__, needs, strict=False)),  # type: ignore[typeddict-item]
         "avoid": avoid,
         "pilots": None if pilots is None else list(pilots),
         "units": str(units),
     }
+    if needs.matching:
+        ready.update(from_json(needs.matching))
+    if data:
+        ready["input_bytes"], ready["files"] = data.size, dict(data.files)
+    return ready

@@ -8,10 +8,10 @@ from itertools import count
 
 from pilotage.protocol.idset import IdSet
 from pilotage_service.core.agent import Agent
-from pilotage_service.core.work import Needs, Unit, Workload
+from pilotage_service.core.work import Data, Needs, Unit, Workload
 
-# With the attempts so far, the rank to avoid, and the pilots allowed.
-GroupKey = tuple[Workload, Needs, int, int | None, tuple[int, ...] | None]
+# With the attempts so far, the rank to avoid, the pilots allowed, and the input.
+GroupKey = tuple[Workload, Needs, int, int | None, tuple[int, ...] | None, Data | None]
 
 
 @dataclass(slots=True, eq=False)
@@ -31,12 +31,15 @@ class Queues:
     changed_groups: dict[Group, None] = field(default_factory=dict)
     changed_ads: dict[Agent, None] = field(default_factory=dict)
     changed_room: dict[Agent, None] = field(default_factory=dict)
+    changed_caches: dict[Agent, set[str]] = field(default_factory=dict)
+    ranks_changed: bool = False
     shrunk: IdSet = field(default_factory=IdSet)
     _ids: "count[int]" = field(default_factory=count)
 
     @property
     def has_changes(self) -> bool:
-        return bool(self.changed_groups or self.changed_room or self.changed_ads or self.shrunk)
+        changed = self.changed_groups or self.changed_room or self.changed_ads or self.changed_caches
+        return bool(changed or self.shrunk or self.ranks_changed)
 
     def add(self, unit: Unit) -> None:
         group = self._changing(_key(unit))
@@ -44,7 +47,9 @@ class Queues:
         group.touched.add(unit.number)
 
     def add_untried(self, workload: Workload, needs: Needs, numbers: IdSet) -> None:
-        group = self._changing((workload, needs, 0, None, () if workload.binds_early else workload.pilots))
+        group = self._changing(
+            (workload, needs, 0, None, () if workload.binds_early else workload.pilots, None)
+        )
         group.units |= numbers
         group.touched |= numbers
 
@@ -73,7 +78,7 @@ class Queues:
 
 
 def _key(unit: Unit) -> GroupKey:
-    return unit.workload, unit.entry.needs, unit.attempts, unit.avoid, allowed_pilots(unit)
+    return unit.workload, unit.entry.needs, unit.attempts, unit.avoid, allowed_pilots(unit), unit.data
 
 
 def allowed_pilots(unit: Unit) -> tuple[int, ...] | None:

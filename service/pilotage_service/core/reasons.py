@@ -1,6 +1,5 @@
 """Why a unit is not running. Worked out when somebody asks, so that it is never stale."""
 
-from functools import cache, partial
 from itertools import islice
 
 from pilotage.protocol.idset import IdSet
@@ -18,10 +17,11 @@ _MOST_CAUSES = 100
 class Reasons:
     """Good for one moment: it remembers what it has worked out."""
 
-    def __init__(self, state: State, workload: Workload) -> None:
+    def __init__(self, state: State, workload: Workload, *, analyse: bool = False) -> None:
         self._state = state
         self._workload = workload
-        self._why_unplaced = cache(partial(why_unplaced, state, workload))
+        self._analyse = analyse
+        self._why_unplaced: dict[object, Why] = {}
         self._why_waiting: dict[Entry, Why] = {}
 
     def of(self, unit: Unit) -> str | None:
@@ -39,7 +39,14 @@ class Reasons:
                     self._why_waiting[unit.entry] = _awaited(unit)
                 return self._why_waiting[unit.entry]
             case "ready":
-                return self._why_unplaced(unit.entry.needs, allowed_pilots(unit))
+                kind = unit.entry.needs, allowed_pilots(unit), unit.data if self._analyse else None
+                if kind not in self._why_unplaced:
+                    if len(self._why_unplaced) >= _MOST_CAUSES:
+                        return "waits for a node; `explain` says why", []
+                    self._why_unplaced[kind] = why_unplaced(
+                        self._state, unit, analyse=self._analyse and len(self._why_unplaced) < _SHOWN
+                    )
+                return self._why_unplaced[kind]
             case "placed":
                 return f"about to start on {unit.host}", []
             case "staging_in":
@@ -64,7 +71,7 @@ class Reasons:
 
 
 def explain(state: State, workload: Workload, numbers: IdSet) -> Explanation:
-    reasons = Reasons(state, workload)
+    reasons = Reasons(state, workload, analyse=True)
     causes: dict[tuple[str, str], Cause] = {}
     for name, members in workload.by_state.items():
         left = members & numbers

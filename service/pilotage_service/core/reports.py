@@ -11,7 +11,7 @@ from pilotage.protocol.text import clipped, printable, quoted
 from pilotage.protocol.units import UNIT_STATES
 from pilotage_service.core import attempts
 from pilotage_service.core.agent import Agent
-from pilotage_service.core.agents import dismiss
+from pilotage_service.core.agents import dismiss, note_cache
 from pilotage_service.core.files import HASH, checked_data
 from pilotage_service.core.lifecycle import move
 from pilotage_service.core.state import State
@@ -30,6 +30,7 @@ def receive(state: State, agent: Agent, channel: int, report: Report) -> None:
     if "queue" in report and agent.queue != (queue := max(0, min(report["queue"], LONGEST_QUEUE))):
         agent.queue = queue
         state.queues.changed_room[agent] = None
+    note_cache(state, agent, report.get("cached", []), report.get("uncached", []))
     for step in report.get("steps", ()):
         unit = _own(state, agent, step["key"])
         if unit and UNIT_STATES.index(step["state"]) > UNIT_STATES.index(unit.state):

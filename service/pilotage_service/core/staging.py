@@ -5,13 +5,15 @@ import posixpath
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from heapq import nlargest
+from operator import itemgetter
 
-from pilotage.protocol.files import File, input_path, is_glob
-from pilotage.protocol.limits import MAX_FILES
+from pilotage.protocol.files import File, file_id, input_path, is_glob
+from pilotage.protocol.limits import MAX_FILES, MAX_RANKED_FILES
 from pilotage.protocol.text import quoted
 from pilotage.protocol.units import INDEX
 from pilotage_service.core.dependencies import is_free_to_start
-from pilotage_service.core.work import Input, Unit
+from pilotage_service.core.work import Data, Input, Unit
 
 
 def stored_files(text: str | None) -> list[File]:
@@ -53,6 +55,21 @@ def known_inputs(unit: Unit) -> list[File]:
         return inputs_of(unit, uploaded_only=not is_free_to_start(unit))
     except ValueError:
         return []
+
+
+def data_of(unit: Unit) -> Data:
+    entry = unit.entry
+    if entry.data and not unit.checkpoint:
+        return entry.data
+    files = known_inputs(unit)
+    sizes = {
+        file_id(file["hash"]): file["size"]
+        for file in nlargest(MAX_RANKED_FILES, files, key=itemgetter("size"))
+    }
+    data = Data(sum(file["size"] for file in files), frozenset(sizes.items()))
+    if not entry.inputs_vary and not unit.checkpoint:
+        entry.data = data
+    return data
 
 
 def _files(unit: Unit, wanted: Input) -> Iterator[tuple[str, File, str]]:

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from pilotage.protocol import hostlist
 from pilotage.protocol.channel import Orders
 from pilotage.protocol.idset import IdSet
+from pilotage.protocol.queue import Ranks
+from pilotage.scheduler.ads import DEFAULT_RANKS
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.allocation import Pilot, Site
 from pilotage_service.core.cluster import Cluster
@@ -58,6 +60,10 @@ class State:
     def agents_may_still_return(self) -> bool:
         """Just after a restart or a pause, agents that are alive have not yet called in."""
         return self.now < self.listening_since + _RETURN_SECONDS
+
+    @property
+    def ranks(self) -> Ranks:
+        return cast(Ranks, DEFAULT_RANKS | self.settings.get("ranks", {}))
 
     @property
     def site_values(self) -> set[str]:

@@ -59,7 +59,7 @@ def _unmet(state: State) -> dict[Needs, float]:
     """Ready units by shape, less those that have room now or on a pilot that is coming."""
     counts, unbound = Counter[Needs](), Counter[Needs]()
     for group in state.queues.groups.values():
-        workload, needs, _, _, allowed = group.key
+        workload, needs, _, _, allowed, _ = group.key
         if workload.pilots is None and not allowed and (needs in counts or len(counts) < _MOST_SHAPES):
             shape = needs._replace(priority=0)
             counts[shape] += 0 if workload.binds_early else len(group.units)

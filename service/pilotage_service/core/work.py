@@ -27,6 +27,14 @@ class Needs(NamedTuple):
     rerun: bool
     nodes: int = 1
     values: tuple[str, ...] = ()  # that its node's site must have
+    matching: str | None = None  # JSON of its `requirements`, `rank` and `attributes`
+
+
+class Data(NamedTuple):
+    """A unit's input, as schedulers see it: its size in bytes, and its largest files' ids and sizes."""
+
+    size: int
+    files: frozenset[tuple[str, int]]
 
 
 class Input(NamedTuple):
@@ -58,6 +66,8 @@ class Entry:
     retries: int
     uploaded: dict[str, list[File]]  # by source, for the whole submission
     inputs: tuple[Input, ...] = ()
+    inputs_vary: bool = False  # from one index to the next
+    data: Data | None = None  # of all its units, if they do not
     outputs: tuple[str, ...] = ()
     labels: tuple[Label, ...] = ()
     after: "tuple[Unit | Label, ...]" = ()
@@ -98,6 +108,7 @@ class Unit:
     outputs: str | None = None  # JSON, as is `checkpoint`
     checkpoint: str | None = None
     others: "tuple[Agent, ...]" = ()  # the nodes of a multi-node unit, beside its agent's
+    data: Data | None = None  # as it was when the unit last became ready
     reads: frozenset[str] | None = None  # the hashes that its agent may fetch
     failed_on: "Agent | None" = None
     avoid: int | None = None
