@@ -4,12 +4,15 @@ import argparse
 import importlib
 import sys
 import time
+from pathlib import Path
 
 import uvloop
 
 from benchmarks.report import HEADER, hardware
 
-NAMES = ["resources", "units"]
+NAMES = sorted(
+    path.stem for path in Path(__file__).parent.glob("[a-z]*.py") if "def rows(" in path.read_text()
+)
 
 
 async def run(name: str) -> bool:

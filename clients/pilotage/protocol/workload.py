@@ -72,6 +72,9 @@ class UnitSpec(TypedDict, total=False):
     requirements: Filled
     rank: Filled
     attributes: Annotated[dict[Name, Any], Field(max_length=limits.MAX_ATTRIBUTES)]
+    cluster: Name
+    forward_pipes: dict[Variable, Filled]
+    forward_files: dict[Filled, Filled]
 
 
 @with_config(_CLOSED)

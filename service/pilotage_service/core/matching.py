@@ -119,7 +119,7 @@ def _unit_ad(unit: Unit) -> Ad:
 def _node_ad(state: State, agent: Agent, unit: Unit, empty: bool = False) -> dict[str, Value]:
     ad = ads.node_ad(queue.node_ad(state, agent))
     free = (
-        (ad["cpus"], ad["gpus"], ad["memory"])
+        (len(agent.cores), len(agent.gpus), agent.offer.memory)
         if empty
         else (agent.free_cores, agent.free_gpus, agent.free_memory)
     )
