@@ -1,4 +1,4 @@
-"""Workload files. Each format is a module with `parse(text)` and `lines(text)`, listed in `reading.py`."""
+"""Workload files. Each format is a module with `parse(text)` and `lines(text)`."""
 
 from pilotage.formats.errors import BadFile
 from pilotage.formats.reading import WorkloadFile, read

@@ -1,21 +1,19 @@
 """A site's config file."""
 
 import hashlib
-import json
 import os
 import sys
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, TypeAdapter, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from pilotage.formats.errors import Malformed
-from pilotage.formats.reading import FORMATS, _bad, _line_of, _text_of
+from pilotage.formats.errors import BadFile
+from pilotage.formats.source import FORMATS, Source, text_of
 from pilotage.protocol import hostlist
 from pilotage.protocol.pilot_requests import Shape, ValueName
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import quoted
-from pilotage.protocol.validation import validate
 from pilotage.protocol.workload import Filled, Mebibytes, Seconds, Text
 from pilotage.sdk.locator import _checked_url
 
@@ -68,21 +66,11 @@ class SiteConfig(Shape):
 def read_config(path: Path) -> SiteConfig:
     """Raises `BadFile`. A relative `scratch` is found from the file's folder."""
     if path.suffix.lower() not in FORMATS:
-        raise _bad(path, None, f"a config file's name ends in one of {', '.join(FORMATS)}")
-    text = _text_of(path)
-    try:
-        document = FORMATS[path.suffix.lower()].parse(text)
-    except Malformed as error:
-        raise _bad(path, error.line, error) from None
-    except (RecursionError, ValueError) as error:
-        raise _bad(path, None, error) from None
-    if not isinstance(document, dict):
-        raise _bad(path, None, f"a config is a mapping, not {quoted(document)}")
-    try:
-        config = validate(TypeAdapter(SiteConfig), json.dumps(document, default=str).encode())
-    except Invalid as error:
-        assert isinstance(error.__cause__, ValidationError)
-        raise _bad(path, _line_of(path, text, error.__cause__.errors()[0]["loc"]), error) from None
+        raise BadFile.at(path, None, f"a config file's name ends in one of {', '.join(FORMATS)}")
+    source = Source(path, text_of(path), FORMATS[path.suffix.lower()])
+    if not isinstance(document := source.parse(), dict):
+        raise source.bad(f"a config is a mapping, not {quoted(document)}")
+    config = source.checked(SiteConfig, document)
     if config.scratch:
         config.scratch = str(path.absolute().parent / os.path.expanduser(config.scratch))  # noqa: PTH111
     return config
