@@ -261,3 +261,18 @@ def test_a_transfer_lends_its_core_unless_the_agent_would_then_use_a_guests(benc
     bench.call(reports.receive, agent, agent.channel, {"number": 1, "steps": [step]})
     bench.commit()
     assert len(staged.by_state["staging_in"] | staged.by_state["placed"]) == placed
+
+
+def test_a_multi_node_unit_takes_no_core_that_is_lent_by_a_unit_waiting_for_inputs(bench):
+    bench.open_site()
+    bench.start(bench.request(nodes=2))
+    fetching = bench.submit({"array": "0-1", "cores": 2, "inputs": ["in"]}, files={"in": [inline(b"x")]})
+    for unit in fetching.units:
+        steps = [{"key": unit.key, "state": "staging_in", "time": 0}]
+        bench.call(reports.receive, unit.agent, unit.agent.channel, {"number": 1, "steps": steps})
+    [wide] = bench.submit({"nodes": 2, "cores": 2}).units
+    bench.wait(1)
+    assert wide.state == "ready"
+    for unit in fetching.units:
+        bench.end(unit)
+    assert wide.state == "placed"

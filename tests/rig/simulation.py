@@ -327,7 +327,7 @@ class Simulation:
 def _picture(state):
     """All that a restart must keep."""
     ready = defaultdict(set)
-    for (workload, needs, attempts, _, pilots), group in state.queues.groups.items():
+    for (workload, needs, attempts, _, pilots, _), group in state.queues.groups.items():
         ready[workload.id, needs, attempts, pilots].update(group.units)
     picture = {"ready": ready, "up": state.announced.up, "keys": state.idempotency}
     picture["tokens"] = state.tokens

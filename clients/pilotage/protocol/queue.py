@@ -6,6 +6,8 @@ from typing_extensions import TypedDict
 
 from pilotage.protocol.acquire import Bookmark
 
+NO_PILOT = 0  # in a list of pilots, the nodes that have none
+
 
 class NodeAd(TypedDict):
     """A node that has an agent, and all that it offers. Only a node that is `up` takes units.

@@ -104,6 +104,14 @@ class Agent:
         self.transfers -= change
         self._charge(unit.entry.needs, change)
 
+    def call_in_loans(self) -> None:
+        """Before it takes a guest: the agent would start a unit whose inputs arrive on the guest's cores."""
+        if self.transfers:
+            for unit in [
+                unit for unit, holds in self.units.items() if not holds and unit.state == "staging_in"
+            ]:
+                self.set_holding(unit, True)
+
     def remove(self, unit: Unit) -> None:
         holds_cores = self.units.pop(unit)
         self.transfers -= not holds_cores

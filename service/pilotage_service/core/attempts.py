@@ -6,7 +6,7 @@ from binascii import a2b_base64
 from pydantic_core import to_json
 
 from pilotage.protocol.channel import Output, Result
-from pilotage_service.core import files, quarantine
+from pilotage_service.core import files, parties, quarantine
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.lifecycle import CANCELED, move, settle_unit, take_back
 from pilotage_service.core.rows import AttemptRow
@@ -28,6 +28,8 @@ def give_back(state: State, unit: Unit) -> None:
     unit.host = None
     if not unit.workload.binds_early:
         unit.pilot = None
+    if unit.party:
+        parties.note_return(state, unit, unit.party)
     settle_unit(state, unit)
 
 

@@ -17,7 +17,7 @@ from pilotage.scheduler.ads import UNIT_BUILT_INS
 from pilotage_service.core.work import Input, Needs
 
 _MATCHING = ("requirements", "rank", "attributes")
-NOT_FOR_AGENTS = frozenset({"after", "after_any", "after_each", "inputs", *_MATCHING})
+NOT_FOR_AGENTS = frozenset({"after", "after_any", "after_each", "inputs", "cluster", *_MATCHING})
 _PAIRED = f".{INDEX}"
 
 _shared_needs = lru_cache(4096)(Needs)
@@ -69,6 +69,12 @@ def needs(spec: UnitSpec, json: str, site_values: Container[str]) -> Needs:
         tuple(sorted(values)) if values else (),
         None if spec.keys().isdisjoint(_MATCHING) else _matching(spec),
     )
+
+
+@lru_cache(4096)
+def shape(needs: Needs) -> Needs:
+    """What decides whether a pilot could run it."""
+    return needs._replace(priority=0, rerun=True, matching=None)
 
 
 def _matching(spec: UnitSpec) -> str:

@@ -12,7 +12,7 @@ from pilotage.protocol.workload import UnitSpec
 from pilotage_service.core import dependencies, description, staging
 from pilotage_service.core.description import Awaits
 from pilotage_service.core.lifecycle import SLICE
-from pilotage_service.core.work import Entry, Label, Unit, Workload
+from pilotage_service.core.work import Entry, Label, Needs, Party, Unit, Workload
 
 
 class Draft:
@@ -34,6 +34,8 @@ class Draft:
         self._named: dict[str, Unit] = {}
         self._arrays: dict[str, Entry] = {}
         self._stages: dict[str, list[Entry]] = {}
+        self._parties: dict[str, Party] = {}
+        self._joining: dict[Party, tuple[IdSet, set[Needs]]] = {}
         self._dependent: list[tuple[Entry, Awaits]] = []
 
     def build(self) -> Iterator[None]:
@@ -54,6 +56,8 @@ class Draft:
                     yield  # parsing is slow
                 for index in entry.indices or (None,):
                     unit = self._add_unit(entry, index, state)
+                    if "cluster" in spec:
+                        self._join(unit, spec["cluster"])
                     if entry.inputs_vary or (entry.inputs and unit.number == entry.first):
                         staging.inputs_of(unit, uploaded_only=True)
                     if len(self.units) % SLICE == 0:
@@ -76,6 +80,11 @@ class Draft:
         else:
             workload.named = self._named
         workload.arrays |= self._arrays
+        workload.parties |= self._parties
+        for party, (numbers, shapes) in self._joining.items():
+            party.members |= numbers
+            party.shapes |= shapes
+            workload.choices_as_of = None
         waiting = IdSet()
         for entry, _ in self._dependent:
             waiting.add_range(entry.first, entry.span.stop)
@@ -122,6 +131,18 @@ class Draft:
         )
         self.units.append(unit)
         return unit
+
+    def _join(self, unit: Unit, label: str) -> None:
+        label = label if unit.index is None else label.replace(INDEX, str(unit.index))
+        party = self.workload.parties.get(label) or self._parties.get(label)
+        if not party:
+            party = self._parties[label] = Party(choices=self.workload.pilots)
+        if party not in self._joining:
+            self._joining[party] = IdSet(), set()
+        members, shapes = self._joining[party]
+        members.add(unit.number)
+        shapes.add(description.shape(unit.entry.needs))
+        unit.party = party
 
     def _check_unused(self, name: str) -> None:
         if (

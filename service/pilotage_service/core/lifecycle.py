@@ -6,7 +6,7 @@ from itertools import groupby
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.text import counted
 from pilotage.protocol.units import FINAL_STATES, UnitState
-from pilotage_service.core import binding, dependencies, staging
+from pilotage_service.core import binding, dependencies, parties, staging
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.state import State
 from pilotage_service.core.work import Entry, Unit, Workload
@@ -43,12 +43,12 @@ def move(state: State, unit: Unit, to: UnitState, reason: str | None = None) -> 
 
 def go_live(state: State, workload: Workload, entries: Iterable[Entry]) -> None:
     """Show the workload, and the ready units of these entries."""
+    parties.offer_choices(state, workload)
     for (needs, has_inputs), alike in groupby(entries, lambda entry: (entry.needs, bool(entry.inputs))):
         run = list(alike)
         if ready := workload.by_state["ready"] & IdSet(range(run[0].first, run[-1].span.stop)):
-            apart = (
-                ready if has_inputs else ready & workload.dirty
-            )  # their groups depend on more than their needs
+            # The groups of these depend on more than their needs.
+            apart = ready if has_inputs or workload.parties else ready & workload.dirty
             if plain := ready - apart:
                 state.queues.add_untried(workload, needs, plain)
             for number in apart:

@@ -5,8 +5,9 @@ from itertools import islice
 
 from pilotage.protocol import hostlist
 from pilotage.protocol.idset import IdSet
+from pilotage.protocol.queue import NO_PILOT
 from pilotage.protocol.text import clipped, counted, quoted
-from pilotage_service.core import binding, matching
+from pilotage_service.core import binding, matching, parties
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.allocation import usable
 from pilotage_service.core.listings import reasons_of
@@ -19,7 +20,14 @@ Why = tuple[str, list[str]]  # one line, and the details
 
 def why_unplaced(state: State, unit: Unit, *, analyse: bool) -> Why:
     workload, needs, allowed = unit.workload, unit.entry.needs, allowed_pilots(unit)
-    agents = [a for a in state.agents.values() if allowed is None or (a.pilot and a.pilot.id in allowed)]
+    if unit.party and allowed == () and not workload.binds_early:
+        widest = _amount(parties.envelope(binding.unended_shapes(workload, unit.party)))
+        return f"waits for a pilot that can run every unit of its cluster: they need up to {widest}", []
+    agents = [
+        a
+        for a in state.agents.values()
+        if allowed is None or (a.pilot.id if a.pilot else NO_PILOT) in allowed
+    ]
     able = [a for a in agents if a.is_big_enough(needs) and a.may_run(needs, state.now)]
     if not able and (why := _about_pilots(state, needs, allowed, agents)):
         return why

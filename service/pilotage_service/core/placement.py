@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from pilotage.protocol.channel import Run
 from pilotage.protocol.idset import IdSet
-from pilotage.protocol.queue import Placement, Verdict, Verdicts
+from pilotage.protocol.queue import NO_PILOT, Placement, Verdict, Verdicts
 from pilotage.protocol.text import counted, printable, quoted
-from pilotage_service.core import dependencies, matching, staging
+from pilotage_service.core import dependencies, matching, parties, staging
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.lifecycle import hand_over, move
 from pilotage_service.core.ready import allowed_pilots
@@ -85,7 +85,7 @@ def _check(state: State, unit: Unit, ranks: list[int], agents: list[Agent], *, q
     if absent := set(ranks).difference(agent.rank for agent in agents if agent.channel):
         raise _Refused(f"rank {min(absent)} has no connected agent")
     pilot, allowed = agents[0].pilot, allowed_pilots(unit)
-    if allowed is not None and (not pilot or pilot.id not in allowed):
+    if allowed is not None and (pilot.id if pilot else NO_PILOT) not in allowed:
         raise _Refused(f"rank {ranks[0]} is not of a pilot that unit {quoted(unit.name)} may use")
     for agent in agents:
         if agent.pilot is not pilot:
@@ -102,6 +102,8 @@ def _check(state: State, unit: Unit, ranks: list[int], agents: list[Agent], *, q
             raise _Refused(
                 f"unit {quoted(unit.name)} and rank {agent.rank} do not meet each other's requirements"
             )
+        if agent is not agents[0]:
+            agent.call_in_loans()
         if not agent.has_room(needs, queue=queue):
             raise _Refused(f"rank {agent.rank} has no room for unit {quoted(unit.name)}")
 
@@ -121,6 +123,8 @@ def _assign(state: State, unit: Unit, agents: list[Agent]) -> None:
     unit.avoid = unit.exit_code = unit.signal = unit.started = unit.ended = unit.overflow = unit.outputs = (
         None
     )
+    if unit.party:
+        parties.note_placement(state, unit, unit.party)
     if runtime := entry.needs.runtime:
         for each in agents:
             each.busy_until = max(each.busy_until, state.now + runtime)

@@ -46,6 +46,10 @@ class Queues:
         group.units.add(unit.number)
         group.touched.add(unit.number)
 
+    def holds(self, unit: Unit) -> bool:
+        group = self.groups.get(_key(unit))
+        return group is not None and unit.number in group.units
+
     def add_untried(self, workload: Workload, needs: Needs, numbers: IdSet) -> None:
         group = self._changing(
             (workload, needs, 0, None, () if workload.binds_early else workload.pilots, None)
@@ -84,4 +88,6 @@ def _key(unit: Unit) -> GroupKey:
 def allowed_pilots(unit: Unit) -> tuple[int, ...] | None:
     if unit.workload.binds_early:
         return (unit.pilot,) if unit.pilot else ()
+    if party := unit.party:
+        return party.choices if party.pilot is None else (party.pilot,)
     return unit.workload.pilots

@@ -10,6 +10,7 @@ from pydantic_core import from_json
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.resources import Hardware
 from pilotage.protocol.workload import UnitSpec
+from pilotage_service.core import parties
 from pilotage_service.core.acquire import Reshaping, announce
 from pilotage_service.core.agent import Agent, Offer
 from pilotage_service.core.allocation import Pilot, Site
@@ -109,6 +110,7 @@ def restore_workloads(state: State, rows: Rows) -> Generator[None]:
         for number in workload.by_state["placed"] | workload.by_state["staging_in"]:
             unit = workload.units[number]
             unit.reads = frozenset(file["hash"] for file in known_inputs(unit))
+        parties.restore(workload)
         if workload.is_doomed or workload.binds_early:
             workload.unsettled = workload.numbers - workload.ended
         workload.last_used = state.now

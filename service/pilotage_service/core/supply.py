@@ -7,7 +7,7 @@ from collections import Counter
 from math import ceil
 
 from pilotage.protocol.pilots import PilotShape
-from pilotage_service.core import binding, pilots
+from pilotage_service.core import binding, description, parties, pilots
 from pilotage_service.core.allocation import Site, usable
 from pilotage_service.core.seating import HOLDER
 from pilotage_service.core.state import State
@@ -60,8 +60,11 @@ def _unmet(state: State) -> dict[Needs, float]:
     counts, unbound = Counter[Needs](), Counter[Needs]()
     for group in state.queues.groups.values():
         workload, needs, _, _, allowed, _ = group.key
-        if workload.pilots is None and not allowed and (needs in counts or len(counts) < _MOST_SHAPES):
-            shape = needs._replace(priority=0)
+        party = workload.units[group.units.min()].party if workload.parties else None
+        if party and party.pilot is None:
+            needs, allowed = parties.envelope(binding.unended_shapes(workload, party)), None
+        shape = description.shape(needs)
+        if workload.pilots is None and not allowed and (shape in counts or len(counts) < _MOST_SHAPES):
             counts[shape] += 0 if workload.binds_early else len(group.units)
             if workload.binds_early and not workload.unsettled:
                 unbound[shape] += len(group.units)  # no pilot so far will do, and no other node may

@@ -54,6 +54,17 @@ class Label:
 
 
 @dataclass(slots=True, eq=False)
+class Party:
+    """The units that share a `cluster` label, and so a pilot."""
+
+    members: IdSet = field(default_factory=IdSet)
+    shapes: frozenset[Needs] = frozenset()
+    pilot: int | None = None  # NO_PILOT for the nodes that have none
+    choices: tuple[int, ...] | None = None  # until it has a pilot; `None` for any
+    attempts: int = 0  # since it got its pilot
+
+
+@dataclass(slots=True, eq=False)
 class Entry:
     """One item of a workload's `units`: a unit, or an array of them, numbered from `first`."""
 
@@ -112,6 +123,7 @@ class Unit:
     reads: frozenset[str] | None = None  # the hashes that its agent may fetch
     failed_on: "Agent | None" = None
     avoid: int | None = None
+    party: Party | None = None
 
     @property
     def key(self) -> Key:
@@ -159,6 +171,7 @@ class Workload:
     named: dict[str, Unit] = field(default_factory=dict)
     arrays: dict[str, Entry] = field(default_factory=dict)
     labels: dict[str, list[Label]] = field(default_factory=dict)
+    parties: dict[str, Party] = field(default_factory=dict)
     followers: dict[Unit | Label, list[Entry]] = field(default_factory=dict)  # by `after`
     any_followers: dict[Unit | Label, list[Entry]] = field(default_factory=dict)
     each_followers: dict[Entry, list[Entry]] = field(default_factory=dict)
@@ -171,6 +184,7 @@ class Workload:
     bound_cores: Counter[int] = field(default_factory=Counter)  # by pilot
     live: bool = False  # false while it is being built or loaded
     last_used: float = 0.0
+    choices_as_of: object = None  # what its parties' `choices` were worked out from
 
     @classmethod
     def of(cls, row: WorkloadRow) -> Self:
