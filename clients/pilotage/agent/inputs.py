@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pilotage.agent.cache import Cache, Entry, Stopped
+from pilotage.agent.cache import Cache, Stopped
 from pilotage.agent.folder import PART, Folder
+from pilotage.agent.holdings import Entry
 from pilotage.agent.placing import fill_folder, fill_sandbox
 from pilotage.agent.slots import Ticket
 from pilotage.protocol.files import File, Transfer
@@ -37,7 +38,7 @@ class Inputs:
 
     def fetch(self, ticket: Ticket) -> bool:
         """Whether all are here already. If not, `on_fetched` follows."""
-        entries = {file["hash"]: self._cache.hold(file, ticket) for file in ticket.run["inputs"]}
+        entries = self._cache.hold(ticket.run["inputs"], ticket)
         awaited = sum(entry.content is None for entry in entries.values())
         self._stocks[ticket] = _Stock(entries, awaited)
         if awaited:

@@ -76,7 +76,8 @@ class Agent:
         cache = Cache(self._folder, self._cache_size, shared, transfers)
         marks, memory = marks_of(self._id), self._machine.memory
         runner = Runner(launcher, memory, marks, self._folder, cache, transfers, in_pilot=bool(self._pilot))
-        link = Link(self._locator, runner, lambda: self._hello(runner))
+        cache.on_change = runner.outbox.note_cached
+        link = Link(self._locator, runner, lambda: self._hello(runner, cache))
 
         def leave() -> None:
             runner.leave("lost", f"the agent on {self._host} was stopped", GRACE)
@@ -132,7 +133,7 @@ class Agent:
         if ends and not (link.is_over or self._failure):
             self._failure = Unavailable(f"the walltime ended while the agent was cut off: {link.trouble}")
 
-    def _hello(self, runner: Runner) -> Hello:
+    def _hello(self, runner: Runner, cache: Cache) -> Hello:
         hello: Hello = {
             "protocol": PROTOCOL_VERSION,
             "agent": self._id,
@@ -142,6 +143,7 @@ class Agent:
             "memory": self._machine.memory,
             "attributes": self._attributes,
             "attempts": runner.held(),
+            "cached": cache.ids(),
         }
         if self._pilot:
             hello["age"] = self._pilot.age()

@@ -2,12 +2,14 @@
 
 from collections import deque
 from collections.abc import Container, Iterator
+from itertools import islice
 
 from pilotage.protocol.channel import Key, Peeked, Report, Result, Step
 
 REPORT_BYTES = 2**20  # a report takes no more results, or no more answers to peeks, once it has this much
 _RESULT_BYTES = 256  # without its output, its files and its reason
 _FILE_BYTES = 128  # without its path and its data
+_CACHE_CHANGES = 20_000  # in one report
 
 
 class Outbox:
@@ -19,12 +21,17 @@ class Outbox:
         self.goodbye = False
         self.asked_queue = 0
         self._number = self._acknowledged = self._goodbye_number = 0
+        self._cache_changes: dict[str, bool] = {}
         self._unsent: deque[Result] = deque()
         self._sent: deque[tuple[int, list[Result]]] = deque()
 
     def add_result(self, result: Result) -> None:
         self.steps.pop(result["key"], None)
         self._unsent.append(result)
+
+    def note_cached(self, id: str, is_held: bool) -> None:
+        """Only the last word on a file is sent, so one that repeats a hello does no harm."""
+        self._cache_changes[id] = is_held
 
     def forget(self, keys: Container[Key]) -> None:
         self._unsent = deque(result for result in self._unsent if result["key"] not in keys)
@@ -38,7 +45,8 @@ class Outbox:
     @property
     def has_news(self) -> bool:
         last_word = self.goodbye and not self._goodbye_number
-        return bool(self._unsent or self.steps or self.returned or self.peeked or self.empty or last_word)
+        of_units = self._unsent or self.steps or self.returned or self.peeked
+        return bool(of_units or self._cache_changes or self.empty or last_word)
 
     @property
     def awaits_ack(self) -> bool:
@@ -57,6 +65,8 @@ class Outbox:
             report["steps"], self.steps = list(self.steps.values()), {}
         if self.returned:
             report["returned"], self.returned = self.returned, []
+        if self._cache_changes:
+            self._take_cache_changes(report)
         room = REPORT_BYTES
         while self.peeked and room > 0:
             room -= len(self.peeked[0]["data"])
@@ -85,6 +95,13 @@ class Outbox:
         self.peeked.clear()
         self.empty = self.asked_queue = self._goodbye_number = 0
         self._acknowledged = self._number
+
+    def _take_cache_changes(self, report: Report) -> None:
+        for id in list(islice(self._cache_changes, _CACHE_CHANGES)):
+            if self._cache_changes.pop(id):
+                report.setdefault("cached", []).append(id)
+            else:
+                report.setdefault("uncached", []).append(id)
 
     def _take_results(self) -> list[Result]:
         results, room = [], REPORT_BYTES

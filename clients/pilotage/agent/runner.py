@@ -18,7 +18,7 @@ from pilotage.agent.inputs import Inputs
 from pilotage.agent.killer import GRACE, Killer
 from pilotage.agent.launcher import CannotStart, Launcher
 from pilotage.agent.outbox import Outbox
-from pilotage.agent.slots import Slots, Ticket
+from pilotage.agent.slots import SLOW_TRANSFER, Slots, Ticket
 from pilotage.agent.uploads import Uploads
 from pilotage.agent.walltime import Walltime
 from pilotage.protocol.channel import Key, Orders, Outcome, Peeked, Report, Result, Run, Step, Welcome
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _WATCH_AFTER = 0.005
-_SLOW_TRANSFER = 0.05  # the service hears of none that is over sooner
 _REPORT_EVERY = 0.03  # while there is news, and no core waits for it
 
 _read_spec: Callable[[str], "UnitSpec"] = lru_cache(64)(json.loads)
@@ -269,7 +268,7 @@ class Runner:
             else:
                 step = {"key": each.key, "state": "staging_out", "time": time.time()}
                 is_under_way = each in self.uploads.under_way and not each.is_forgotten
-            if is_under_way and now - began < _SLOW_TRANSFER:
+            if is_under_way and now - began < SLOW_TRANSFER:
                 self._unannounced[each] = began
             elif is_under_way:
                 self.outbox.steps[step["key"]] = step

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 PATIENCE = 0.25  # a unit queued for longer goes back, to an idle node or behind something more urgent
 LOOKAHEAD = 0.1  # the queue should last this long
 LONGEST_QUEUE = 512
+SLOW_TRANSFER = 0.05  # the service hears of none that is over sooner, and lends the cores of the others
 
 _NO_FILLER = Filler(None, {})
 

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from pilotage.protocol.text import quoted
 
 SITE_VALUE = re.compile(r"\{\{site\.([A-Za-z0-9_-]+)\}\}")
+FILE_SIZES = "FileSizes"  # a unit's attribute, of bytes by path, that is for simulations and not in its ad
 _GLOB = re.compile(r"[*?]|\[.+\]")
 
 

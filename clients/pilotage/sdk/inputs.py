@@ -27,7 +27,7 @@ from pilotage.sdk.transfers import Progress, Transfers, hash_file
 _INLINE_BYTES = 16 * 2**20  # in one submission; further small files are uploaded like large ones
 
 
-class _Found(NamedTuple):
+class Found(NamedTuple):
     unit: str
     within: str
     path: Path
@@ -102,7 +102,7 @@ def local_inputs(units: Iterable[Any], progress: OnProgress | None = None) -> Lo
     return inputs
 
 
-def _read(found: _Found, advance: Callable[[int], None]) -> tuple[str, int, bytes | None]:
+def _read(found: Found, advance: Callable[[int], None]) -> tuple[str, int, bytes | None]:
     """The hash, the size, and the data if it may travel inline."""
     try:
         with found.path.open("rb") as file:
@@ -115,20 +115,34 @@ def _read(found: _Found, advance: Callable[[int], None]) -> tuple[str, int, byte
     return hashlib.sha256(head).hexdigest(), len(head), head
 
 
-def _find_all(units: list[Any]) -> dict[str, list[_Found]]:
-    """What is malformed is passed over, for the service to refuse in its own words."""
+def _find_all(units: list[Any]) -> dict[str, list[Found]]:
+    return {
+        source: found for unit, source in local_sources(units) if (found := find(unit, source)) is not None
+    }
+
+
+def local_sources(units: list[Any]) -> Iterator[tuple[str, str]]:
+    """Each source that may be local, after the name of the first unit that has it.
+
+    What is malformed is passed over, for the service to refuse in its own words.
+    """
     specs = [(position, unit) for position, unit in enumerate(units) if isinstance(unit, dict | Mapping)]
     if not (with_inputs := [(position, unit) for position, unit in specs if unit.get("inputs")]):
-        return {}
+        return
     labels = {str(unit.get("name", position)) for position, unit in specs}
     labels |= {str(unit["stage"]) for _, unit in specs if "stage" in unit}
-    sources: dict[str, list[_Found]] = {}
+    seen: set[str] = set()
     for position, unit in with_inputs:
-        name = str(unit.get("name", position))
         for source in _sources(unit, labels):
-            if source not in sources and (matches := _matches(name, source)):
-                sources[source] = _files_of(name, source, matches)
-    return sources
+            if source not in seen:
+                seen.add(source)
+                yield str(unit.get("name", position)), source
+
+
+def find(unit: str, source: str) -> list[Found] | None:
+    """A source's files, unread. None if it can only be the output of a unit that was submitted before."""
+    matches = _matches(unit, source)
+    return _files_of(unit, source, matches) if matches else None
 
 
 def _sources(unit: Mapping[str, Any], labels: set[str]) -> Iterator[str]:
@@ -147,7 +161,6 @@ def _sources(unit: Mapping[str, Any], labels: set[str]) -> Iterator[str]:
 
 
 def _matches(unit: str, source: str) -> list[Path]:
-    """Empty if the source can only be the output of a unit that was submitted before."""
     path = os.path.expanduser(source) if "\0" not in source else source  # noqa: PTH111
     if os.path.lexists(path):
         return [Path(path)]
@@ -159,12 +172,12 @@ def _matches(unit: str, source: str) -> list[Path]:
     raise Invalid(f"unit {quoted(unit)}: the input {quoted(source)} {lack}{where}")
 
 
-def _files_of(unit: str, source: str, matches: list[Path]) -> list[_Found]:
-    files: list[_Found] = []
+def _files_of(unit: str, source: str, matches: list[Path]) -> list[Found]:
+    files: list[Found] = []
 
     def visit(path: Path, within: str, above: tuple[tuple[int, int], ...]) -> None:
         try:
-            found = _Found(unit, within, path, path.stat())
+            found = Found(unit, within, path, path.stat())
             children = sorted(path.iterdir()) if stat.S_ISDIR(found.status.st_mode) else None
         except OSError as error:
             raise _unreadable(unit, path, error) from None

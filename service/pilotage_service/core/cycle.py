@@ -27,8 +27,8 @@ class Batch(NamedTuple):
     deltas: dict[str, QueueDelta]
 
 
-def close_batch(state: State, hosted: Propose | None = None) -> Batch:
-    """The hosted scheduler answers within the batch, so a result and the next placement share a commit."""
+def advance(state: State, hosted: Propose | None) -> dict[str, QueueDelta]:
+    """Makes units ready, and places what the hosted scheduler proposes. Returns what schedulers must hear."""
     budget = SLICE
     for workload in list(state.changed):
         if workload.unsettled:
@@ -36,7 +36,12 @@ def close_batch(state: State, hosted: Propose | None = None) -> Batch:
     deltas = queue.take_deltas(state)
     if hosted and deltas:
         place(state, hosted(deltas[HOSTED], state.now))
+    return deltas
 
+
+def close_batch(state: State, hosted: Propose | None = None) -> Batch:
+    """The hosted scheduler answers within the batch, so a result and the next placement share a commit."""
+    deltas = advance(state, hosted)
     out = state.out
     for workload in state.changed:
         out.workloads[workload.id] = workload.row()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from pilotage.classad import BadExpression, compiled, from_json
-from pilotage.protocol.files import SITE_VALUE, Transfer, input_path, inside, is_glob
+from pilotage.protocol.files import FILE_SIZES, SITE_VALUE, Transfer, input_path, inside, is_glob
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.limits import MAX_MATCHING_BYTES, MAX_UNIT_BYTES, MAX_UNITS
 from pilotage.protocol.text import quoted
@@ -77,8 +77,15 @@ def shape(needs: Needs) -> Needs:
     return needs._replace(priority=0, rerun=True, matching=None)
 
 
-def _matching(spec: UnitSpec) -> str:
-    json = to_json({key: value for key, value in spec.items() if key in _MATCHING})
+def _attributes(spec: UnitSpec) -> dict[str, Any]:
+    return {name: value for name, value in spec.get("attributes", {}).items() if name != FILE_SIZES}
+
+
+def _matching(spec: UnitSpec) -> str | None:
+    given = {key: spec.get(key) for key in _MATCHING} | {"attributes": _attributes(spec)}
+    if not any(given.values()):
+        return None
+    json = to_json({key: value for key, value in given.items() if value})
     if len(json) > MAX_MATCHING_BYTES:
         raise ValueError(
             f"its requirements, rank and attributes are larger than {MAX_MATCHING_BYTES:,} bytes"
@@ -88,7 +95,7 @@ def _matching(spec: UnitSpec) -> str:
 
 def check_matching(spec: UnitSpec) -> None:
     names: set[str] = set()
-    for name, value in spec.get("attributes", {}).items():
+    for name, value in _attributes(spec).items():
         if name.lower() in UNIT_BUILT_INS or name.lower() in names:
             raise ValueError(f"its ad already has the attribute {quoted(name)}; names ignore case")
         names.add(name.lower())
