@@ -82,3 +82,10 @@ def test_yaml_keeps_what_was_written(reading):
 def test_errors_give_the_line_the_unit_and_the_cause(reading, suffix, text, message):
     with pytest.raises(BadFile, match=message):
         reading(suffix, text)
+
+
+def test_yaml_attributes_without_quotes_are_numbers_and_flags(reading):
+    attributes = "{N: 5, R: -1.5, B: true, Q: '5', Z: 007, L: [1, x], FileSizes: {1: 2}}"
+    [unit] = reading("yaml", f"units:\n- command: x\n  nodes: 2\n  attributes: {attributes}")["units"]
+    typed = {"N": 5, "R": -1.5, "B": True, "Q": "5", "Z": "007", "L": [1, "x"], "FileSizes": {"1": 2}}
+    assert (unit["nodes"], unit["attributes"]) == (2, typed)

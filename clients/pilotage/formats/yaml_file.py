@@ -3,6 +3,7 @@
 So `command: true` names a program, `1:30:00` is a time, and `007` and `1.10` reach a command unchanged.
 """
 
+import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from pilotage.formats.errors import Malformed, Place
 from pilotage.protocol.limits import MAX_DOCUMENT_BYTES
 from pilotage.protocol.text import quoted
 
-_WHOLE_NUMBERS = frozenset({"cores", "gpus", "memory", "priority", "retries", "max_failures"})
+_WHOLE_NUMBERS = frozenset({"cores", "gpus", "memory", "nodes", "priority", "retries", "max_failures"})
 _FLAGS = frozenset({"open", "rerun"})
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NOTHING = ("", "~", "null", "Null", "NULL")
@@ -49,6 +50,14 @@ def _read_numbers_and_flags(mapping: dict[str, Any]) -> None:
             mapping[key] = _TRUTH.get(value.lower(), value)
         elif key in _WHOLE_NUMBERS and isinstance(value, str) and re.fullmatch(r"[-+]?[0-9]{1,20}", value):
             mapping[key] = int(value)
+
+
+def _typed(text: str) -> str | float:
+    """An attribute without quotes is a number or a flag where JSON would read it as one."""
+    if re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,19})(\.[0-9]+)?(e[-+]?[0-9]{1,2})?", text.lower()):
+        value: float = json.loads(text.lower())
+        return value
+    return text
 
 
 @dataclass
@@ -121,9 +130,12 @@ class _Builder:
             self._lines.setdefault(place, self._line)
         return place
 
-    def _scalar(self, event: yaml.ScalarEvent) -> str | None:
+    def _scalar(self, event: yaml.ScalarEvent) -> str | float | None:
         """A key of a workload or a unit that has no value is an error, and not a file named `null`."""
         parent = self._open[-1]
+        is_value = parent.key is not None or isinstance(parent.value, list)
+        if is_value and not event.style and parent.place[2:3] == ("attributes",):
+            return _typed(event.value)
         is_setting = parent.key is not None and len(parent.place) <= 2
         return None if is_setting and not event.style and event.value in _NOTHING else event.value
 
