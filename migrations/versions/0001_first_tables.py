@@ -90,6 +90,7 @@ def upgrade() -> None:
         sa.Column("holder", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("since", sa.Double(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("host", "holder"),
     )
     op.create_table(
@@ -212,6 +213,15 @@ def upgrade() -> None:
         sa.Column("hash", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("time", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("owner", "hash"),
+    )
+    op.create_table(
+        "windows",
+        sa.Column("host", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("holder", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("at", sa.Double(), autoincrement=False, nullable=False),
+        sa.Column("until", sa.Double(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("host", "holder", "at"),
     )
     op.create_table(
         "workloads",

@@ -1,13 +1,14 @@
 import codecs
 import json
 import re
+import time
 from importlib.metadata import version
 
 import pytest
 
 from pilotage.cli.output import printable
 from tests.clients.commands import output
-from tests.rig.api import inventory
+from tests.rig.api import inventory, ok
 
 
 @pytest.fixture
@@ -130,3 +131,35 @@ def test_short_commands_import_no_slow_library(service, arguments, spared):
 
 def test_text_cannot_drive_a_terminal():
     assert printable("é \x1b[2J\n\u202e") == r"é \x1b[2J\n\u202e"
+
+
+def test_a_window_is_planned_listed_and_called_off(service):
+    said = output(service, "drain", "n[1-2]", "switch", "--at", "2099-03-01 08:00", "--until", "17:00")
+    assert said == "Will hold 2 nodes: n[1-2] from 2099-03-01 08:00:00 until 2099-03-01 17:00:00\n"
+    listed = ["2099-03-01 08:00:00", "2099-03-01 17:00:00", "window", "admin", "n[1-2]", "switch"]
+    assert listed in rows(output(service, "holds"))
+    assert "add --windows" in output(service, "undrain", "n[1-2]")
+    assert "n[1-2]" in output(service, "undrain", "n[1-4]", "--windows")
+    assert "'soon' is not a time" in output(service, "drain", "n1", "--at", "soon", status=2)
+    assert "in the past" in output(service, "drain", "n1", "--at", "2020-01-01", status=2)
+
+
+def test_watching_nodes_shows_a_hold_come_and_go_by_itself(service):
+    with service.spawn("nodes", "--watch") as watch:
+        try:
+            assert any("n[1-4]" in line for line in watch.stdout)
+            service.do("drain", "n1", reason="soon over")
+            assert any("soon over" in line for line in watch.stdout)
+            service.do("drain", "n1", update=True, until=time.time() + 2)
+            assert any("n[1-4]" in line for line in watch.stdout)
+        finally:
+            watch.terminate()
+
+
+def test_watching_a_workload_ends_when_it_does(cluster, gate):
+    id = ok(cluster.http.post("/v1/workloads", json={"units": [{"command": gate.command}]}))["id"]
+    with cluster.spawn("status", id, "--watch") as watch:
+        assert any("1 running" in line for line in watch.stdout)
+        gate.open()
+        assert "is done" in watch.stdout.read()
+    assert watch.returncode == 0

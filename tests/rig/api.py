@@ -97,6 +97,7 @@ class Api:
         while hosts := {row["host"] for rows in self._held() for row in rows}:
             targets = ",".join(hosts)
             self.do("undrain", targets, all=True)
+            self.do("undrain", targets, all=True, windows=True)
             self.do("include", targets)
         if ranks := self.snapshot()["include"]:
             self.do("offline", ranks, busy=False)
@@ -104,4 +105,4 @@ class Api:
 
     def _held(self):
         page = self.get("/v1/holds")
-        return page["holds"], page["exclusions"]
+        return page["holds"], page["windows"], page["exclusions"]

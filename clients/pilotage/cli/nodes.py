@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pilotage.cli.common import AsJson, Full, SomeTargets, connect
 from pilotage.cli.output import Cell, local_time, print_json, print_table, warn
+from pilotage.cli.watch import Watch, keep_showing
 from pilotage.protocol.limits import MAX_PAGE
 
 if TYPE_CHECKING:
     from pilotage.protocol.nodes import HoldPage, NodeGroup
+    from pilotage.sdk.client import Client
 
 _STATE_ORDER = ["up", "draining", "drained", "offline", "excluded"]
 _ROWS_A_STATE = 6  # only three states have reasons, so every state is on the screen
@@ -20,13 +23,20 @@ app = typer.Typer()
 
 
 @app.command()
-def nodes(targets: SomeTargets = None, full: Full = False, as_json: AsJson = False) -> None:
+def nodes(
+    targets: SomeTargets = None, watch: Watch = False, full: Full = False, as_json: AsJson = False
+) -> None:
     """Show the nodes, grouped by state and reason."""
     with connect() as client:
-        if as_json:
-            print_json({"nodes": client.nodes(targets), "next": None})
-            return
-        groups = client.node_summary(targets)["groups"]
+        show = partial(_show_nodes, client, targets, full, as_json)
+        keep_showing(show, as_json=as_json) if watch else show()
+
+
+def _show_nodes(client: "Client", targets: str | None, full: bool, as_json: bool) -> None:
+    if as_json:
+        print_json({"nodes": client.nodes(targets), "next": None})
+        return
+    groups = client.node_summary(targets)["groups"]
     print_table(
         ["STATE", "NODES", "CORES", "GPUS", "HOSTS", "REASON"],
         _node_rows(groups, full),
@@ -74,17 +84,26 @@ def _print_holds(page: "HoldPage", full: bool) -> None:
     """One row for the hosts that one person took out for one reason, newest first."""
     from pilotage.protocol import hostlist
 
-    groups: dict[tuple[str, str, str], dict[str, float]] = defaultdict(dict)
+    groups: dict[tuple[str, str, str, float | None], dict[str, float]] = defaultdict(dict)
     for hold in page["holds"]:
-        groups["hold", hold["holder"], hold["reason"]][hold["host"]] = hold["since"]
+        groups["hold", hold["holder"], hold["reason"], hold.get("until")][hold["host"]] = hold["since"]
     for exclusion in page["exclusions"]:
-        groups["exclusion", exclusion["actor"], exclusion["reason"]][exclusion["host"]] = exclusion["since"]
+        groups["exclusion", exclusion["actor"], exclusion["reason"], None][exclusion["host"]] = exclusion[
+            "since"
+        ]
+    planned: dict[tuple[float, str, str, float | None], list[str]] = defaultdict(list)
+    for window in page["windows"]:
+        planned[window["at"], window["holder"], window["reason"], window["until"]].append(window["host"])
+    found = [(min(since.values()), *key, list(since)) for key, since in groups.items()]
+    found += (
+        (at, "window", who, reason, until, hosts) for (at, who, reason, until), hosts in planned.items()
+    )
     rows = [
-        [local_time(min(since.values())), kind, who, hostlist.summarise(since), reason]
-        for (kind, who, reason), since in groups.items()
+        [local_time(start), local_time(until) if until else "", kind, who, hostlist.summarise(hosts), reason]
+        for start, kind, who, reason, until, hosts in sorted(found, key=lambda row: row[0], reverse=True)
     ]
-    rows.sort(key=lambda row: row[0], reverse=True)
-    print_table(["SINCE", "KIND", "BY", "HOSTS", "REASON"], rows, empty="No holds or exclusions.", full=full)
+    headings = ["FROM", "UNTIL", "KIND", "BY", "HOSTS", "REASON"]
+    print_table(headings, rows, empty="No holds or exclusions.", full=full)
 
 
 @app.command()

@@ -1,11 +1,13 @@
 """Commands that change the state of nodes."""
 
+import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pilotage.cli.common import AsJson, Targets, connect
-from pilotage.cli.output import BAD_USAGE, REFUSED, TIMED_OUT, fail, print_json, say, warn
+from pilotage.cli.output import BAD_USAGE, REFUSED, TIMED_OUT, fail, local_time, print_json, say, warn
+from pilotage.protocol.quantities import moment
 from pilotage.protocol.text import clipped, counted
 
 if TYPE_CHECKING:
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 _LONGEST_QUERY = 4000  # proxies refuse long URLs
 _MOST_HOLDERS = 10
+_LATE_SECONDS = 300  # a start that is longer ago is a slip of the date
 
 Reason = Annotated[str | None, typer.Argument(metavar="REASON", help="Why, for others to read.")]
 Holder = Annotated[
@@ -29,7 +32,15 @@ def drain(
     targets: Targets,
     reason: Reason = None,
     holder: Holder = None,
-    update: Annotated[bool, typer.Option("--update", help="Replace the reason of an earlier hold.")] = False,
+    update: Annotated[
+        bool, typer.Option("--update", help="Replace the reason and end of an earlier hold.")
+    ] = False,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Start then: '2027-03-01 08:00', 08:00 or +2h.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="End then. 17:00 and +4h count from the start.")
+    ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return once the nodes are empty.")] = False,
     timeout: Annotated[
         float | None, typer.Option(min=0, metavar="SECONDS", help="With --wait: exit 124 after this long.")
@@ -39,14 +50,30 @@ def drain(
     """Hold nodes: running work finishes, and no more starts."""
     if timeout is not None and not wait:
         fail("--timeout needs --wait", BAD_USAGE)
+    start, end = _window(at, until)
+    if wait and start:
+        fail("--wait cannot be used with a later --at", BAD_USAGE)
     with connect() as client:
-        reply = client.drain(targets, reason, holder=holder, update=update)
-        hint = " To replace the reason of a hold, add --update." if reason and not update else ""
-        _report(client, reply, "Held", as_json, hint)
+        reply = client.drain(targets, reason, holder=holder, update=update, at=start, until=end)
+        hint = " To change a hold, add --update." if (reason or end) and not update else ""
+        period = "".join(f" {word} {local_time(t)}" for word, t in (("from", start), ("until", end)) if t)
+        _report(client, reply, "Will hold" if start else "Held", as_json, hint, period)
         if wait:
             emptied = client.wait_drained(targets, timeout)
             if not emptied["reached"]:
                 fail(f"still draining after {timeout:g} s: {_named(client, emptied['draining'])}", TIMED_OUT)
+
+
+def _window(at: str | None, until: str | None) -> tuple[float | None, float | None]:
+    now = time.time()
+    try:
+        start = moment(at, now) if at else now
+        end = moment(until, start) if until else None
+    except ValueError as error:
+        fail(str(error), BAD_USAGE)
+    if start < now - _LATE_SECONDS:
+        fail(f"--at {local_time(start)} is in the past; leave it out to drain now", BAD_USAGE)
+    return start if start > now else None, end
 
 
 @app.command()
@@ -54,15 +81,18 @@ def undrain(
     targets: Targets,
     holder: Holder = None,
     everyone: Annotated[bool, typer.Option("--all", help="Release everyone's holds.")] = False,
+    windows: Annotated[bool, typer.Option("--windows", help="Call off planned holds instead.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Release your hold on nodes. Exits 1 if others still hold some."""
     if holder is not None and everyone:
         fail("give --holder or --all, not both", BAD_USAGE)
     with connect() as client:
-        reply = client.undrain(targets, holder=holder, all=everyone)
-        _report(client, reply, "Released", as_json)
-        if reply["held"]:
+        reply = client.undrain(targets, holder=holder, all=everyone, windows=windows)
+        planned = not windows and not reply["changed"] and client.holds(targets)["windows"]
+        hint = " To call off planned holds, add --windows." if planned else ""
+        _report(client, reply, "Called off the windows of" if windows else "Released", as_json, hint)
+        if reply["held"] and not windows:
             _name_holders(client, targets)
             fail("--holder NAME releases another's hold, and --all everyone's", REFUSED)
 
@@ -123,11 +153,13 @@ def properties(
         _report(client, reply, "Changed the properties of", as_json)
 
 
-def _report(client: "Client", reply: "Changed", done: str, as_json: bool, hint: str = "") -> None:
+def _report(
+    client: "Client", reply: "Changed", done: str, as_json: bool, hint: str = "", period: str = ""
+) -> None:
     if as_json:
         print_json(reply)
     elif reply["changed"]:
-        say(f"{done} {_named(client, reply['changed'])}")
+        say(f"{done} {_named(client, reply['changed'])}{period}")
     else:
         say(f"No node changed.{hint}")
 

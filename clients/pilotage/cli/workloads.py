@@ -1,6 +1,9 @@
 """Commands that show, wait for and change workloads."""
 
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -27,11 +30,13 @@ from pilotage.cli.output import (
     say,
     warn,
 )
+from pilotage.cli.watch import Watch, keep_showing
 from pilotage.protocol.limits import MAX_PAGE
 from pilotage.protocol.text import counted
 from pilotage.protocol.units import UnitInfo, UnitState
 
 if TYPE_CHECKING:
+    from pilotage.sdk.client import Client
     from pilotage.sdk.handles import Handle
 
 _ROWS = 20
@@ -52,31 +57,41 @@ def status(
     workload: SomeWorkload = None,
     units: Units = None,
     state: Annotated[UnitState | None, typer.Option(metavar="NAME", help="Only units in this state.")] = None,
+    watch: Watch = False,
     full: Full = False,
     as_json: AsJson = False,
 ) -> None:
-    """List the workloads, or show the units of one."""
+    """List the workloads, or show the units of one. --watch on one ends when it does."""
+    if workload is None and state:
+        fail("--state needs a workload", BAD_USAGE)
+    with ExitStack() as stack:
+        show: Callable[[], bool | None]
+        if workload is None:
+            show = partial(_list_workloads, stack.enter_context(connect()), full, as_json)
+        else:
+            handle = stack.enter_context(opened(workload, units))
+            show = partial(_show_workload, handle, bool(units), state, full, as_json)
+        keep_showing(show, as_json=as_json) if watch else show()
+
+
+def _show_workload(
+    handle: "Handle", is_part: bool, state: UnitState | None, full: bool, as_json: bool
+) -> bool:
+    """Returns whether it has ended."""
     from pilotage.sdk.outcomes import summary
 
-    if workload is None:
-        if state:
-            fail("--state needs a workload", BAD_USAGE)
-        _list_workloads(full, as_json)
-        return
-    with opened(workload, units) as handle:
-        if as_json:
-            print_json(
-                {"units": handle.units(state), "next": None} if units or state or full else handle.info()
-            )
-            return
-        info = handle.info()
-        shown = handle.units(state) if full else _most_telling(handle, state)
+    info = handle.info()
+    if as_json:
+        print_json({"units": handle.units(state), "next": None} if is_part or state or full else info)
+        return info["state"] != "active"
+    shown = handle.units(state) if full else _most_telling(handle, state)
     is_open = ", open" if info["open"] else ""
     say(f"Workload {info['id']} ({info['name']}) is {info['state']}{is_open}: {summary(info['counts'])}")
     headings = ["UNIT", "STATE", "HOST", "TIME", "ATTEMPTS", "REASON"]
     print_table(headings, map(_unit_row, shown if full else shown[:_ROWS]), empty="No units.")
     if not full and len(shown) > _ROWS:
         warn("there are more units; --full shows all, and `pilotage explain` sums them up")
+    return info["state"] != "active"
 
 
 def _most_telling(handle: "Handle", state: UnitState | None) -> list[UnitInfo]:
@@ -95,11 +110,10 @@ def _unit_row(unit: UnitInfo) -> list[Cell]:
     return [unit["name"], unit["state"], unit["host"] or "", spent, attempts, unit["reason"] or ""]
 
 
-def _list_workloads(full: bool, as_json: bool) -> None:
+def _list_workloads(client: "Client", full: bool, as_json: bool) -> None:
     from pilotage.sdk.outcomes import summary
 
-    with connect() as client:
-        page = client.workloads(limit=MAX_PAGE if full else None if as_json else _ROWS)
+    page = client.workloads(limit=MAX_PAGE if full else None if as_json else _ROWS)
     if as_json:
         print_json(page)
         return

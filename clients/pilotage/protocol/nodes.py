@@ -1,6 +1,6 @@
 """Replies about nodes. Times are Unix times; `ranks`, `changed`, `cores` and `gpus` are idsets."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -28,9 +28,12 @@ class Emptied(TypedDict):
 
 
 class Hold(TypedDict):
+    """A hold with `until` ends by itself."""
+
     holder: str
     reason: str
     since: float
+    until: NotRequired[float]
 
 
 class Node(TypedDict):
@@ -73,6 +76,17 @@ class HostHold(Hold):
     ranks: str
 
 
+class Window(TypedDict):
+    """A hold that has yet to start."""
+
+    host: str
+    ranks: str
+    holder: str
+    reason: str
+    at: float
+    until: float | None
+
+
 class Exclusion(TypedDict):
     host: str
     ranks: str
@@ -85,6 +99,7 @@ class HoldPage(TypedDict):
     """Paged by host name: `limit` counts hosts."""
 
     holds: list[HostHold]
+    windows: list[Window]
     exclusions: list[Exclusion]
     next: str | None
 

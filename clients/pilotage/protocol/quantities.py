@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import datetime, time, timedelta
 
 from pilotage.protocol.text import quoted
 
@@ -21,9 +22,9 @@ def mebibytes(size: str) -> int:
     return math.ceil(float(match[1]) * _MEBIBYTES[match[2]])
 
 
-def seconds(time: str) -> float:
+def seconds(span: str) -> float:
     """`30`, `90m`, `1h30m`, or Slurm's `1-12:00:00`."""
-    text = time.strip().lower()
+    text = span.strip().lower()
     if re.fullmatch(_NUMBER, text):
         return float(text)
     if clock := _CLOCK.fullmatch(text):
@@ -31,5 +32,23 @@ def seconds(time: str) -> float:
             sum(int(n) * unit for n, unit in zip(clock.groups("0"), (86400, 3600, 60, 1), strict=True))
         )
     if not 0 < len(text) < 64 or _SPAN.sub("", text):
-        raise ValueError(f"{quoted(time)} is not a time such as 30s, 90m, 1h30m or 01:30:00")
+        raise ValueError(f"{quoted(span)} is not a time such as 30s, 90m, 1h30m or 01:30:00")
     return sum(float(number) * _SECONDS[unit] for number, unit in _SPAN.findall(text))
+
+
+def moment(when: str, start: float) -> float:
+    """The Unix time of `2027-03-01 08:00` (local, unless it has a zone), or of the first `08:00` or
+    `+2h` after `start`."""
+    text = when.strip().upper()
+    try:
+        if re.fullmatch(r"@?[0-9]{10}(\.[0-9]+)?", text):
+            return float(text.lstrip("@"))
+        if text == "NOW" or re.fullmatch(r"\+.+|[0-9].*[SMHD]", text):
+            return start + seconds(text.replace("NOW", "0").lstrip("+"))
+        if re.fullmatch(r"[0-9]{1,2}(:[0-9]{2}){1,2}", text):
+            hour = time.fromisoformat(text.zfill(5 if len(text) < 6 else 8))
+            same_day = datetime.combine(datetime.fromtimestamp(start), hour)
+            return (same_day + timedelta(days=same_day.timestamp() <= start)).timestamp()
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        raise ValueError(f"{quoted(when)} is not a time such as '2027-03-01 08:00', 08:00 or +2h") from None

@@ -19,6 +19,7 @@ def _printable(text: str) -> str:
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_printable)]
 Reason = Annotated[str, Field(max_length=MAX_REASON_LENGTH), AfterValidator(_printable)]
 Property = Annotated[str, AfterValidator(check_property)]
+UnixTime = Annotated[float, Field(gt=0, lt=1e10)]
 Timeout = Annotated[float, Field(ge=0, le=1e9, description="Seconds. Absent, no limit; 0 looks once.")]
 
 
@@ -33,12 +34,15 @@ class Targets(Body):
 class Drain(Targets):
     reason: Reason = ""
     holder: Name | None = Field(None, description="Default: the token's name.")
-    update: bool = Field(False, description="Replace the reason of a hold that the holder already has.")
+    update: bool = Field(False, description="Replace the reason and the end of the holder's hold.")
+    at: UnixTime | None = Field(None, description="When the hold starts. Default: now.")
+    until: UnixTime | None = Field(None, description="When it ends by itself. Default: never.")
 
 
 class Undrain(Targets):
     holder: Name | None = Field(None, description="Default: the token's name.")
     all: bool = Field(False, description="Release everyone's holds.")
+    windows: bool = Field(False, description="Call off the holds that have yet to start, instead.")
 
 
 class Membership(Targets):

@@ -40,15 +40,24 @@ class NodeCalls:
 
     @call
     def drain(
-        self, targets: str, reason: str | None = None, *, holder: str | None = None, update: bool = False
+        self,
+        targets: str,
+        reason: str | None = None,
+        *,
+        holder: str | None = None,
+        update: bool = False,
+        at: float | None = None,
+        until: float | None = None,
     ) -> Steps[Changed]:
-        """Add the holder's hold. A repeat keeps the first reason, unless `update` is true."""
-        return _verb("drain", targets, reason=reason, holder=holder, update=update)
+        """Add the holder's hold, now or at a Unix time. A repeat keeps the first reason, unless `update`."""
+        return _verb("drain", targets, reason=reason, holder=holder, update=update, at=at, until=until)
 
     @call
-    def undrain(self, targets: str, *, holder: str | None = None, all: bool = False) -> Steps[Undrained]:
-        """Release the holder's hold, or with `all` everyone's."""
-        return _verb("undrain", targets, holder=holder, all=all)
+    def undrain(
+        self, targets: str, *, holder: str | None = None, all: bool = False, windows: bool = False
+    ) -> Steps[Undrained]:
+        """Release the holder's hold, or with `all` everyone's. With `windows`, the planned ones."""
+        return _verb("undrain", targets, holder=holder, all=all, windows=windows)
 
     @call
     def wait_drained(self, targets: str, timeout: float | None = None) -> Steps[Emptied]:

@@ -48,6 +48,7 @@ class Agent:
     free_gpus: int = 0
     free_memory: int = 0
     busy_until: float = 0.0
+    maintenance: float | None = None  # when its node's next window starts
     cache: set[str] = field(default_factory=set)  # file ids; not stored, since each hello brings them
 
     # Evidence against its node, since its last success.
@@ -79,9 +80,15 @@ class Agent:
             and needs.memory <= self.offer.memory
         )
 
+    @property
+    def closes(self) -> float | None:
+        """Nothing may start there that would run past this."""
+        ends = self.pilot.closes if self.pilot else None
+        return min(ends, self.maintenance) if ends and self.maintenance else ends or self.maintenance
+
     def may_run(self, needs: Needs, now: float) -> bool:
-        """Whether its pilot has the time, and its site the values."""
-        if self.pilot and (needs.runtime or 0) >= self.pilot.time_left(now):
+        """Whether it has the time, and its site the values."""
+        if (closes := self.closes) and now + (needs.runtime or 0) >= closes:
             return False
         return not needs.values or all(name in self.values for name in needs.values)
 

@@ -8,7 +8,7 @@ from pilotage.protocol.idset import IdSet
 from pilotage.protocol.nodes import NodeState
 from pilotage.protocol.resources import Hardware, R, Resources
 from pilotage_service.core.agent import Agent
-from pilotage_service.core.rows import ExclusionRow, HoldRow, LivenessRow
+from pilotage_service.core.rows import ExclusionRow, HoldRow, LivenessRow, WindowRow
 
 
 @dataclass(slots=True, eq=False)
@@ -35,6 +35,9 @@ class Cluster:
 
     # These belong to host names, so that they follow a host through a change of rank.
     holds: dict[str, dict[str, HoldRow]] = field(default_factory=dict)
+    windows: dict[str, dict[tuple[str, float], WindowRow]] = field(
+        default_factory=dict
+    )  # by holder and start
     exclusions: dict[str, ExclusionRow] = field(default_factory=dict)
     liveness: dict[str, LivenessRow] = field(default_factory=dict)
     known_hosts: set[str] = field(default_factory=set)  # valid targets even while they have no node
@@ -47,6 +50,7 @@ class Cluster:
     excluded: IdSet = field(default_factory=IdSet)
     online: IdSet = field(default_factory=IdSet)
     busy: IdSet = field(default_factory=IdSet)  # not known to be empty
+    next_due: float = 0.0  # no window starts, and no hold ends, before this
     _document: R | None = None
 
     def add(self, node: Node) -> None:
@@ -82,6 +86,8 @@ class Cluster:
         for rank in ranks:
             node = self.nodes[rank]
             if agent := node.agent:
+                starts = (at for name in node.names for _, at in self.windows.get(name, ()))
+                agent.maintenance = min(starts, default=None)
                 if agent.online:
                     self.online.add(rank)
                 if agent.units or (agent.online and not agent.empty):

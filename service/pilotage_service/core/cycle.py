@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pilotage.protocol.channel import Orders
 from pilotage.protocol.queue import Placement, QueueDelta
-from pilotage_service.core import agents, attempts, binding, parties, pilots, queue, supply
+from pilotage_service.core import agents, attempts, binding, parties, pilots, queue, supply, windows
 from pilotage_service.core.lifecycle import SLICE, settle
 from pilotage_service.core.placement import place
 from pilotage_service.core.rows import Rows
@@ -58,6 +58,7 @@ def close_batch(state: State, hosted: Propose | None = None) -> Batch:
 def tick(state: State, lost_after: float, hosted: Propose | None = None) -> None:
     gap, state.last_tick = state.now - state.last_tick, state.now
     agents.notice_silence(state, lost_after, paused=abs(gap) > min(_PAUSE_SECONDS, max(lost_after / 2, 1)))
+    windows.keep_time(state)
     attempts.stop_avoiding(state)
     pilots.end_the_idle_and_the_expired(state)
     binding.leave_short_pilots(state)

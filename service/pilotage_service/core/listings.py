@@ -55,15 +55,24 @@ def node_summary(state: State, targets: str | None) -> nodes.NodeSummary:
 
 def hold_page(state: State, targets: str | None, after: str | None, limit: int) -> nodes.HoldPage:
     cluster = state.cluster
-    marked = cluster.holds.keys() | cluster.exclusions.keys()
+    marked = cluster.holds.keys() | cluster.exclusions.keys() | cluster.windows.keys()
     if targets is not None:
         marked.intersection_update(at_every_site(cluster, hosts_named(cluster, targets)))
     hosts = heapq.nsmallest(limit + 1, (host for host in marked if after is None or host > after))
-    page: nodes.HoldPage = {"holds": [], "exclusions": [], "next": hosts[-2] if len(hosts) > limit else None}
+    page: nodes.HoldPage = {
+        "holds": [],
+        "windows": [],
+        "exclusions": [],
+        "next": hosts[-2] if len(hosts) > limit else None,
+    }
     for host in hosts[:limit]:
         ranks = str(cluster.ranks_of([host]))
         for hold in cluster.holds.get(host, {}).values():
             page["holds"].append({"host": host, "ranks": ranks, **_hold(hold)})
+        for _, holder, at, until, reason in sorted(cluster.windows.get(host, {}).values()):
+            page["windows"].append(
+                {"host": host, "ranks": ranks, "holder": holder, "reason": reason, "at": at, "until": until}
+            )
         if row := cluster.exclusions.get(host):
             page["exclusions"].append(
                 {"host": host, "ranks": ranks, "actor": row.actor, "reason": row.reason, "since": row.since}
@@ -72,7 +81,10 @@ def hold_page(state: State, targets: str | None, after: str | None, limit: int) 
 
 
 def _hold(hold: HoldRow) -> nodes.Hold:
-    return {"holder": hold.holder, "reason": hold.reason, "since": hold.since}
+    shown: nodes.Hold = {"holder": hold.holder, "reason": hold.reason, "since": hold.since}
+    if hold.until:
+        shown["until"] = hold.until
+    return shown
 
 
 def reasons_of(cluster: Cluster, rank: int) -> tuple[str, ...]:

@@ -123,7 +123,7 @@ def _node_ad(state: State, agent: Agent, unit: Unit, empty: bool = False) -> dic
         if empty
         else (agent.free_cores, agent.free_gpus, agent.free_memory)
     )
-    ads.refresh(ad, *free, agent.pilot.closes if agent.pilot else None, state.now)
+    ads.refresh(ad, *free, agent.closes, state.now)
     if unit.data:
         ad["cachedbytes"] = ads.cached_bytes(dict(unit.data.files), agent.cache)
     return ad

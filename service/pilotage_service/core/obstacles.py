@@ -29,7 +29,9 @@ def why_unplaced(state: State, unit: Unit, *, analyse: bool) -> Why:
         if allowed is None or (a.pilot.id if a.pilot else NO_PILOT) in allowed
     ]
     able = [a for a in agents if a.is_big_enough(needs) and a.may_run(needs, state.now)]
-    if not able and (why := _about_pilots(state, needs, allowed, agents)):
+    if not able and (
+        why := _about_windows(state, needs, agents) or _about_pilots(state, needs, allowed, agents)
+    ):
         return why
     matched = matching.could_match(state, unit, able)
     if able and not matched:
@@ -41,6 +43,17 @@ def why_unplaced(state: State, unit: Unit, *, analyse: bool) -> Why:
         anywhere = allowed is None and len(matched) == len(able)
         why = _about_nodes(state, needs, matched, anywhere) or _about_room(state, workload, needs, matched)
     return why[0], why[1] + (matching.analyse(state, unit, able) if analyse else [])
+
+
+def _about_windows(state: State, needs: Needs, agents: list[Agent]) -> Why | None:
+    end = state.now + (needs.runtime or 0)
+    ranks = IdSet(
+        [a.rank for a in agents if a.is_big_enough(needs) and a.maintenance and a.maintenance <= end]
+    )
+    if not ranks:
+        return None
+    why = f"its runtime would overlap a maintenance window on the nodes that fit: {_hosts(state, ranks)}"
+    return why, ["`pilotage holds` shows the windows"]
 
 
 def _about_pilots(

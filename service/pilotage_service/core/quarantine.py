@@ -3,9 +3,9 @@
 from pilotage.protocol.text import clipped
 from pilotage_service.core.acquire import announce
 from pilotage_service.core.agent import Agent
+from pilotage_service.core.holds import add_holds
 from pilotage_service.core.seating import HOLDER
 from pilotage_service.core.state import State
-from pilotage_service.core.verbs import add_holds
 from pilotage_service.core.work import Unit, Workload
 
 _SAME_UNITS = 5  # failed here and then done elsewhere, with no success here meanwhile

@@ -91,7 +91,7 @@ def node_ad(state: State, agent: Agent) -> NodeAd:
         "pilot": agent.pilot.id if agent.pilot else None,
         "site": agent.pilot.site if agent.pilot else None,
         "values": list(agent.values),
-        "closes": agent.pilot.closes if agent.pilot else None,
+        "closes": agent.closes,
     }
 
 

@@ -64,6 +64,8 @@ def _cluster(rows: Rows) -> Cluster:
     )
     for hold in sorted(filter(None, rows.holds.values()), key=lambda hold: hold.since):
         cluster.holds.setdefault(hold.host, {})[hold.holder] = hold
+    for window in filter(None, rows.windows.values()):
+        cluster.windows.setdefault(window.host, {})[window.holder, window.at] = window
     hardware = cache(lambda devices: Hardware.of(json.loads(devices)))
     sites = {row.rank: rows.pilots[row.pilot].site for row in rows.agents.values() if row and row.pilot}
     for row in filter(None, rows.nodes.values()):

@@ -29,6 +29,17 @@ class HoldRow(NamedTuple):
     holder: str
     reason: str
     since: float
+    until: float | None = None
+
+
+class WindowRow(NamedTuple):
+    """A hold that has yet to start."""
+
+    host: str
+    holder: str
+    at: float
+    until: float | None
+    reason: str
 
 
 class ExclusionRow(NamedTuple):
@@ -227,6 +238,7 @@ class Rows:
     properties: dict[str, PropertyRow | None] = field(default_factory=dict)
     known_hosts: dict[str, KnownHostRow] = field(default_factory=dict)
     holds: dict[tuple[str, str], HoldRow | None] = field(default_factory=dict)
+    windows: dict[tuple[str, str, float], WindowRow | None] = field(default_factory=dict)
     exclusions: dict[str, ExclusionRow | None] = field(default_factory=dict)
     liveness: dict[str, LivenessRow | None] = field(default_factory=dict)
     tokens: dict[str, TokenRow | None] = field(default_factory=dict)

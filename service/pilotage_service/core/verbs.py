@@ -1,14 +1,14 @@
 """The node verbs: drain, undrain, exclude, include, online, offline and properties."""
 
-from collections.abc import Iterable
-
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.nodes import Changed, Undrained
 from pilotage.protocol.problems import Forbidden, Invalid
 from pilotage.protocol.requests import Drain, Liveness, Membership, Properties, Undrain
-from pilotage.protocol.text import quoted
+from pilotage.protocol.text import quoted, utc
+from pilotage_service.core import windows
 from pilotage_service.core.acquire import Reshaping, announce
-from pilotage_service.core.rows import ExclusionRow, HoldRow, KnownHostRow, LivenessRow, PropertyRow, TokenRow
+from pilotage_service.core.holds import add_holds, release_holds, remember
+from pilotage_service.core.rows import ExclusionRow, LivenessRow, PropertyRow, TokenRow, WindowRow
 from pilotage_service.core.state import State
 from pilotage_service.core.targets import at_every_site, hosts_named
 
@@ -16,8 +16,18 @@ from pilotage_service.core.targets import at_every_site, hosts_named
 def drain(state: State, caller: TokenRow, request: Drain) -> Changed:
     holder = _holder(caller, request.holder)
     hosts = hosts_named(state.cluster, request.targets)
-    changed = add_holds(state, hosts, holder, request.reason, update=request.update)
-    return _conclude(state, caller, "drain", changed, request.reason, f"holder {holder}")
+    at, until, reason = request.at, request.until, request.reason
+    if until and until <= max(at or 0, state.now):
+        raise Invalid(
+            f"until: {utc(until)} is {'in the past' if until <= state.now else 'not after the start'}"
+        )
+    detail = f"holder {holder}, until {utc(until)}" if until else f"holder {holder}"
+    if at and at > state.now:
+        rows = [WindowRow(host, holder, at, until, reason) for host in hosts]
+        changed = windows.plan(state, rows, update=request.update)
+        return _conclude(state, caller, "plan", changed, reason, f"at {utc(at)}, {detail}")
+    changed = add_holds(state, hosts, holder, reason, update=request.update, until=until)
+    return _conclude(state, caller, "drain", changed, reason, detail)
 
 
 def undrain(state: State, caller: TokenRow, request: Undrain) -> Undrained:
@@ -25,9 +35,10 @@ def undrain(state: State, caller: TokenRow, request: Undrain) -> Undrained:
     if request.all and caller.role != "admin":
         raise Forbidden(f"{caller.name} may release only its own holds, not all")
     hosts = hosts_named(state.cluster, request.targets)
-    changed = release_holds(state, at_every_site(state.cluster, hosts), None if request.all else holder)
+    release, action = (windows.call_off, "call off") if request.windows else (release_holds, "undrain")
+    changed = release(state, at_every_site(state.cluster, hosts), None if request.all else holder)
     reply = _conclude(
-        state, caller, "undrain", changed, "", "all holders" if request.all else f"holder {holder}"
+        state, caller, action, changed, "", "all holders" if request.all else f"holder {holder}"
     )
     return {**reply, "held": str(state.cluster.ranks_of(hosts) & state.cluster.held)}
 
@@ -80,35 +91,6 @@ def change_properties(state: State, caller: TokenRow, request: Properties) -> Ch
     return {"seq": state.announced.seq, "changed": str(changed)}
 
 
-def add_holds(state: State, hosts: Iterable[str], holder: str, reason: str, *, update: bool) -> list[str]:
-    """Returns the hosts that changed."""
-    changed = []
-    for host in hosts:
-        holds = state.cluster.holds.setdefault(host, {})
-        old = holds.get(holder)
-        if old is None or (update and old.reason != reason):
-            row = HoldRow(host, holder, reason, old.since if old else state.now)
-            holds[holder] = state.out.holds[host, holder] = row
-            changed.append(host)
-    remember(state, changed)
-    return changed
-
-
-def release_holds(state: State, hosts: Iterable[str], holder: str | None) -> list[str]:
-    """Release one holder's holds, or with `None` everyone's. Returns the hosts that changed."""
-    changed = []
-    for host in hosts:
-        holds = state.cluster.holds.get(host, {})
-        if released := [name for name in holds if holder in (name, None)]:
-            for name in released:
-                del holds[name]
-                state.out.holds[host, name] = None
-            if not holds:
-                del state.cluster.holds[host]
-            changed.append(host)
-    return changed
-
-
 def set_liveness(state: State, host: str, report: LivenessRow | None) -> None:
     state.out.liveness[host] = report
     if report:
@@ -128,14 +110,6 @@ def set_property(state: State, name: str, ranks: IdSet, shape: Reshaping) -> Non
         shape.removed[name] = removed
     state.cluster.set_property(name, ranks)
     state.out.properties[name] = PropertyRow(name, str(ranks)) if ranks else None
-
-
-def remember(state: State, hosts: Iterable[str]) -> None:
-    """Keep these hosts valid as targets while they are away."""
-    for host in hosts:
-        if host not in state.cluster.known_hosts:
-            state.cluster.known_hosts.add(host)
-            state.out.known_hosts[host] = KnownHostRow(host)
 
 
 def _holder(caller: TokenRow, asked: str | None) -> str:

@@ -36,6 +36,17 @@ holds = Table(
     _key("holder", Text),
     _required("reason", Text),
     _required("since", Double),
+    Column("until", Double),
+)
+
+windows = Table(
+    "windows",
+    metadata,
+    _key("host", Text),
+    _key("holder", Text),
+    _key("at", Double),
+    Column("until", Double),
+    _required("reason", Text),
 )
 
 exclusions = Table(
