@@ -13,6 +13,7 @@ import uvicorn
 import uvloop
 from pydantic import TypeAdapter, ValidationError
 
+from pilotage.logs import start_logging
 from pilotage.protocol.access import AccessFile, read_access, write_access
 from pilotage.protocol.limits import MAX_CHANNEL_BYTES
 from pilotage.protocol.problems import Invalid
@@ -37,8 +38,7 @@ class CannotStart(Exception):
 
 def serve(**options: object) -> None:
     """Run the service until SIGINT or SIGTERM."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    log.setLevel(logging.INFO)
+    start_logging()
     gc.set_threshold(50_000, 20, 100)  # a full collection walks every node, so it should be rare
 
     async def main() -> None:

@@ -32,13 +32,13 @@ def agent(
     lifeline: Annotated[bool, Option("--lifeline", hidden=True)] = False,
 ) -> None:
     """Run units on this machine, until SIGTERM or Ctrl-C."""
-    import logging
     import os
     import socket
 
     from pilotage.agent.machine import discover
     from pilotage.agent.main import Agent
     from pilotage.agent.pilot import PilotFile
+    from pilotage.logs import start_logging
 
     try:
         machine = discover(cores, gpus, None if memory is None else _mebibytes(memory))
@@ -49,8 +49,7 @@ def agent(
         made = Agent(host, machine, attributes, cache_bytes, PilotFile.read(pilot) if pilot else None)
     except (Invalid, ValueError) as error:
         fail(str(error), BAD_USAGE)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("pilotage").setLevel(logging.INFO)
+    start_logging()
     made.run(lifeline)
 
 

@@ -15,9 +15,9 @@ def scheduler(
 ) -> None:
     """Run the built-in scheduler outside the service, until stopped."""
     import asyncio
-    import logging
     import signal
 
+    from pilotage.logs import start_logging
     from pilotage.sdk.client import AsyncClient
     from pilotage.sdk.scheduler_loop import SchedulerLoop
 
@@ -30,8 +30,7 @@ def scheduler(
             if not task.cancelled():
                 task.result()
 
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("pilotage").setLevel(logging.INFO)
+    start_logging()
     try:
         client = AsyncClient()
     except Invalid as error:

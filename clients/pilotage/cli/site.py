@@ -18,12 +18,12 @@ def site(
 ) -> None:
     """Start and watch pilots from this machine, until stopped. Its pilots outlive it."""
     import asyncio
-    import logging
     import signal
 
     from pydantic import TypeAdapter, ValidationError
 
     from pilotage.formats import BadFile
+    from pilotage.logs import start_logging
     from pilotage.protocol.access import default_home
     from pilotage.protocol.pilot_requests import SiteName
     from pilotage.protocol.text import quoted
@@ -55,6 +55,5 @@ def site(
         fail(str(error), BAD_USAGE)
     except OSError as error:
         fail(f"cannot make the folder {error.filename}: {error.strerror}", BAD_USAGE)
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("pilotage").setLevel(logging.INFO)
+    start_logging()
     asyncio.run(run())

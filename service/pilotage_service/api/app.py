@@ -9,14 +9,14 @@ from starlette.types import Receive, Scope, Send
 
 from pilotage.protocol.problems import PilotageError
 from pilotage.protocol.text import quoted
-from pilotage_service.api import agents, files, nodes, output, pilots, schedulers, tokens, workloads
+from pilotage_service.api import agents, files, metrics, nodes, output, pilots, schedulers, tokens, workloads
 from pilotage_service.api.routing import PROBLEM_TYPE, Route, problem_response
 from pilotage_service.api.streaming import NDJSON, SSE
 from pilotage_service.engine.engine import Engine
 
 ROUTES = [
     route
-    for module in (nodes, workloads, files, output, schedulers, pilots, agents, tokens)
+    for module in (nodes, workloads, files, output, schedulers, pilots, agents, tokens, metrics)
     for route in module.router.routes
 ]
 

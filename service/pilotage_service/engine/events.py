@@ -50,6 +50,7 @@ class RecentEvents:
     def __init__(self, seq: int, cursor: str, window: int) -> None:
         self.seq = seq
         self.cursor = cursor
+        self.positions: dict[Push, int] = {}  # of each subscriber, when it last had to wait
         self._frames: deque[Frame] = deque()
         self._bytes = 0
         self._most = min(window, _MOST_EVENTS)
@@ -84,6 +85,9 @@ class RecentEvents:
             return await position
         finally:
             self._relays.pop(push, None)
+
+    def lags(self) -> list[int]:
+        return [0 if push in self._relays else self.seq - seq for push, seq in self.positions.items()]
 
     def wake(self) -> None:
         for push in list(self._relays):

@@ -1,12 +1,14 @@
 """Where a committed batch goes: to streams, to agents, and to those who wait."""
 
 import asyncio
+from collections import Counter
 from weakref import WeakValueDictionary
 
 from pydantic_core import to_json
 
 from pilotage_service.core.cycle import Batch
 from pilotage_service.engine.events import Frame, RecentEvents
+from pilotage_service.engine.journal import Journal
 
 Outbox = asyncio.Queue[bytes | None]  # `None` closes the channel
 Topic = int | str | None  # a workload, a site, or anything
@@ -18,6 +20,8 @@ class Outlets:
         self.queues: dict[str, RecentEvents] = {}
         self.channels: dict[int, Outbox] = {}
         self.peeks: dict[tuple[int, int], asyncio.Future[bytes]] = {}  # by channel and id
+        self.outcomes = Counter[str]()  # of attempts
+        self._journal = Journal()
         self._signals = WeakValueDictionary[Topic, asyncio.Event]()
 
     def signal(self, topic: Topic) -> asyncio.Event:
@@ -39,6 +43,9 @@ class Outlets:
             for key in (None, *batch.rows.workloads, *(row.site for row in batch.rows.pilots.values())):
                 if signal := self._signals.pop(key, None):
                     signal.set()
+        for attempt in batch.rows.attempts.values():
+            self.outcomes[attempt.outcome] += 1
+        self._journal.note(batch.rows)
 
     def wake_all(self) -> None:
         for recent in (self.resources, *self.queues.values()):
@@ -47,6 +54,7 @@ class Outlets:
             self._signals.popitem()[1].set()
 
     def close(self) -> None:
+        self._journal.flush()
         self.wake_all()
         for outbox in self.channels.values():
             outbox.put_nowait(None)

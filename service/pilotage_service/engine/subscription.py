@@ -62,23 +62,27 @@ async def _follow(
 ) -> Frames:
     """Yields what there is to send, until the leader ends."""
     bookmark_due = 0.0
-    while not leader.ended:
-        frames = None
-        if seq == recent.seq:
-            if time.monotonic() < bookmark_due:
-                if seq != (seq := await recent.relay(push)):
-                    bookmark_due = time.monotonic() + BOOKMARK_SECONDS
-                continue
-            frames = [Frame.of({"type": "bookmark", "seq": seq, "cursor": recent.cursor})]
-            await leader.committed()  # a bookmark says that this process still leads
-        elif seq is not None and seq < recent.seq:
-            frames = recent.after(seq) or (await stored_after(seq) if stored_after else None)
-            seq += len(frames or ())
-        if not frames:
-            snapshot = await leader.call(snapshot_of)
-            seq, frames = snapshot["seq"], [Frame.of(snapshot)]
-        yield frames
-        bookmark_due = time.monotonic() + BOOKMARK_SECONDS
+    try:
+        while not leader.ended:
+            frames = None
+            recent.positions[push] = recent.seq if seq is None else seq
+            if seq == recent.seq:
+                if time.monotonic() < bookmark_due:
+                    if seq != (seq := await recent.relay(push)):
+                        bookmark_due = time.monotonic() + BOOKMARK_SECONDS
+                    continue
+                frames = [Frame.of({"type": "bookmark", "seq": seq, "cursor": recent.cursor})]
+                await leader.committed()  # a bookmark says that this process still leads
+            elif seq is not None and seq < recent.seq:
+                frames = recent.after(seq) or (await stored_after(seq) if stored_after else None)
+                seq += len(frames or ())
+            if not frames:
+                snapshot = await leader.call(snapshot_of)
+                seq, frames = snapshot["seq"], [Frame.of(snapshot)]
+            yield frames
+            bookmark_due = time.monotonic() + BOOKMARK_SECONDS
+    finally:
+        recent.positions.pop(push, None)
 
 
 async def _position(leader: Leader, cursor: str) -> int | None:

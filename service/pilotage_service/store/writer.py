@@ -4,12 +4,14 @@ The statements are built once and run on the driver: SQLAlchemy's own execution 
 than the commit.
 """
 
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 from functools import cache, partial
 from itertools import chain, count
 from typing import Any, NamedTuple
 
+from prometheus_client import Histogram
 from sqlalchemy import Column
 from sqlalchemy.ext.asyncio import AsyncEngine
 
@@ -18,6 +20,13 @@ from pilotage_service.store.database import Deposed
 from pilotage_service.store.tables import metadata
 
 Commit = Callable[[Rows], Awaitable[None]]
+
+COMMIT_SECONDS = Histogram(
+    "pilotage_commit_seconds",
+    "How long commits take",
+    buckets=[0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5],
+    registry=None,
+)
 
 _POSTGRES_TYPES = {int: "int8", float: "float8", str: "text", bool: "bool", bytes: "bytea"}
 _SQLITE_MOST_VALUES = 30_000
@@ -48,15 +57,21 @@ class _Write(NamedTuple):
 @asynccontextmanager
 async def open_writer(database: AsyncEngine, epoch: int) -> AsyncIterator[Commit]:
     if database.dialect.name == "sqlite":
-        yield partial(_commit_to_sqlite, database, epoch)
+        yield partial(_timed, partial(_commit_to_sqlite, database, epoch))
         return
     async with database.connect() as connection:
         driver: Any = (await connection.get_raw_connection()).driver_connection
         try:
-            yield partial(_commit_to_postgres, driver, epoch)
+            yield partial(_timed, partial(_commit_to_postgres, driver, epoch))
         finally:
             driver.terminate()  # a commit may be in doubt on it
             await connection.invalidate()
+
+
+async def _timed(commit: Commit, rows: Rows) -> None:
+    start = time.perf_counter()
+    await commit(rows)
+    COMMIT_SECONDS.observe(time.perf_counter() - start)
 
 
 def _writes(rows: Rows) -> Iterator[tuple[_Write, list[tuple[Any, ...]]]]:
