@@ -21,6 +21,7 @@ from pilotage.cli import (
 from pilotage.cli.agent import agent
 from pilotage.cli.scheduler import scheduler
 from pilotage.cli.serve import serve
+from pilotage.cli.simulate import simulate
 from pilotage.cli.site import site
 
 app = typer.Typer(
@@ -42,6 +43,7 @@ app.add_typer(pilots.pilot_app, name="pilot")
 app.add_typer(pilots.sites_app, name="sites")
 app.add_typer(fetch.app)
 app.add_typer(plan.app)
+app.command()(simulate)
 app.add_typer(nodes.app)
 app.add_typer(verbs.app)
 app.add_typer(acquire.app)
