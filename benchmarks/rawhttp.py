@@ -25,6 +25,7 @@ class Connection(asyncio.Protocol):
         self._body = bytearray()
         self._on_line: Callable[[bytes], None] | None = None
         self._reply: asyncio.Future[bytes] | None = None
+        self.closed = asyncio.Event()
 
     def call(self, request: bytes) -> asyncio.Future[bytes]:
         """The body of the reply, which must be a success."""
@@ -43,6 +44,7 @@ class Connection(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
 
     def connection_lost(self, error: Exception | None) -> None:
+        self.closed.set()
         self._settle(error or ConnectionError("the server closed the connection"))
 
     def data_received(self, data: bytes) -> None:
