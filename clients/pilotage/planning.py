@@ -1,27 +1,25 @@
 """Derives the pilots that a workload needs from its width, its critical path and a site's limits. No I/O.
 
 It plays the workload through: once without limits, for the width and the critical path, and once within
-them. An array counts as one step and a stage as one meeting point, so n units after m cost n + m.
+them. An array counts as one step. The units of a cluster never use more than one pilot at once.
 """
 
 import heapq
 import itertools
 import math
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
-from pilotage.protocol.files import Transfer
-from pilotage.protocol.idset import IdSet
-from pilotage.protocol.limits import MAX_UNITS
+from pilotage.formats.outline import Outline, about
 from pilotage.protocol.pilots import margin
-from pilotage.protocol.problems import Invalid
-from pilotage.protocol.text import counted, quoted
+from pilotage.protocol.text import counted
+from pilotage.protocol.units import INDEX
 
 if TYPE_CHECKING:
-    from pilotage.protocol.workload import UnitSpec, WorkloadSpec
+    from pilotage.protocol.workload import WorkloadSpec
 
 ASSUMED_RUNTIME = 600.0
 _HEADROOM = 1.1  # runtimes are estimates
@@ -76,9 +74,10 @@ class _Step:
     cores: int
     gpus: int
     share: float
+    cluster: str | None
 
 
-_Graph = dict[_Step | str, set[_Step | str]]  # what each step or stage waits for
+_Graph = dict[_Step | str, list[_Step | str]]  # what each step or stage waits for
 
 
 class _Round(NamedTuple):
@@ -94,14 +93,21 @@ def plan(workload: "WorkloadSpec", limits: Limits, runtime: float | None = None)
     """`runtime` is for units that give none. Raises `Invalid` for a unit that no pilot could run."""
     usable = limits.walltime - margin(limits.walltime)
     runtime = runtime or min(ASSUMED_RUNTIME, usable / 2)
-    specs = workload.get("units", [])
-    steps = [_step(spec.get("name", str(at)), spec, limits, runtime, usable) for at, spec in enumerate(specs)]
-    graph = _graph(specs, steps)
-    unlimited = next(_rounds(graph, math.inf, math.inf), _Round(0, 0, 0, 0))
+    outline = Outline(specs := workload.get("units", []))
+    named = {name: _step(name, outline, limits, runtime, usable) for name in outline.specs}
+    steps = list(named.values())
+    graph: _Graph = {
+        named.get(name, name): [named.get(parent, parent) for parent in parents]
+        for name, parents in outline.parents.items()
+    }
+    peaks = defaultdict[str, float](float)
+    unlimited = next(_rounds(graph, math.inf, math.inf, math.inf, peaks), _Round(0, 0, 0, 0))
 
-    widest = max((step.nodes for step in steps), default=1)
-    size = limits.nodes // widest * widest  # a multi-node unit cannot span two pilots
-    rounds = list(_rounds(graph, size * limits.pilots, usable))
+    # Neither a multi-node unit nor a cluster can span two pilots.
+    widest_cluster = min(limits.nodes, math.ceil(max(peaks.values(), default=0) - _ROUNDING))
+    widest = max(1, widest_cluster, *(step.nodes for step in steps))
+    size = limits.nodes // widest * widest
+    rounds = list(_rounds(graph, size * limits.pilots, size, usable, peaks))
     pilots = [each for at, round in enumerate(rounds, 1) for each in _pilots(at, round, limits, size, widest)]
     return {
         "units": sum(step.count for step in steps),
@@ -120,16 +126,14 @@ def core_hours(pilots: Pilots) -> float:
     return pilots["count"] * pilots["nodes"] * pilots["cores"] * pilots["walltime"] / 3600
 
 
-def _step(name: str, spec: "UnitSpec", limits: Limits, assumed: float, usable: float) -> _Step:
+def _step(name: str, outline: Outline, limits: Limits, assumed: float, usable: float) -> _Step:
+    spec = outline.specs[name]
     nodes, cores, gpus = spec.get("nodes", 1), spec.get("cores", 1), spec.get("gpus", 0)
     runtime = spec.get("runtime") or min(assumed, spec.get("timeout", assumed))
     sizes = [(cores, limits.cores, "core"), (gpus, limits.gpus, "GPU")]
     if limits.memory:
         sizes.append((spec.get("memory", 0), limits.memory, "mebibyte"))
-    try:
-        count = len(IdSet.parse_typed(spec["array"], most=MAX_UNITS)) if "array" in spec else 1
-        if not count:
-            raise ValueError("its array is empty")
+    with about(name):
         for needed, most, noun in sizes:
             if needed > most:
                 raise ValueError(f"it needs {counted(needed, noun)}, and a node has {most:,}")
@@ -138,47 +142,52 @@ def _step(name: str, spec: "UnitSpec", limits: Limits, assumed: float, usable: f
         if runtime >= usable:
             limit = f"a pilot has {usable:g} s before its closing margin"
             raise ValueError(f"its runtime of {runtime:g} s can never fit: {limit}")
-    except ValueError as error:
-        raise Invalid(f"unit {quoted(name)}: {error}") from None
     a_node = min(most // needed for needed, most, _ in sizes if needed)
-    return _Step(name, count, runtime, nodes, cores, gpus, nodes / a_node)
+    count, cluster = len(outline.arrays[name]) if "array" in spec else 1, spec.get("cluster")
+    if count > 1 and INDEX in (cluster or ""):
+        cluster = None  # each unit is in another
+    return _Step(name, count, runtime, nodes, cores, gpus, nodes / a_node, cluster)
 
 
-def _graph(specs: list["UnitSpec"], steps: list[_Step]) -> _Graph:
-    graph: _Graph = {step: set() for step in steps}
-    named: dict[str, _Step | str] = {step.name: step for step in steps}
-    for spec, step in zip(specs, steps, strict=True):
-        if stage := spec.get("stage"):
-            graph.setdefault(named.setdefault(stage, stage), set()).add(step)
+class _Clusters:
+    """Holds back a cluster that fills a pilot of `size` nodes. `peaks` gets the most nodes that each used."""
 
-    def find(name: str) -> _Step | str | None:
-        return named.get(name) or named.get(name.rpartition(".")[0])  # a member stands for its array
+    def __init__(self, size: float, peaks: defaultdict[str, float]) -> None:
+        self._size, self._peaks = size, peaks
+        self._used = defaultdict[str, float](float)
+        self._held = defaultdict[str, deque[_Step]](deque)
 
-    for spec, step in zip(specs, steps, strict=True):
-        for name in (*spec.get("after", ()), *spec.get("after_any", ()), *spec.get("after_each", ())):
-            if not (found := find(name)):
-                raise Invalid(f"unit {quoted(step.name)}: there is no unit, array or stage {quoted(name)}")
-            graph[step].add(found)
-        graph[step].update(filter(None, map(find, _producers(step.name, spec))))
-    return graph
+    def room(self, step: _Step) -> float:
+        """For how many of its units."""
+        return (self._size - self._used[step.cluster] + _ROUNDING) / step.share if step.cluster else math.inf
+
+    def hold(self, step: _Step) -> None:
+        self._held[step.cluster or ""].append(step)
+
+    def start(self, step: _Step, count: int) -> None:
+        if cluster := step.cluster:
+            self._used[cluster] += count * step.share
+            self._peaks[cluster] = max(self._peaks[cluster], self._used[cluster])
+
+    def end(self, step: _Step, count: int) -> Iterator[_Step]:
+        """Gives the held steps that there is room for now."""
+        if cluster := step.cluster:
+            self._used[cluster] -= count * step.share
+            held, room = self._held[cluster], self._size - self._used[cluster] + _ROUNDING
+            while held and held[0].share <= room:
+                room -= held[0].share
+                yield held.popleft()
+
+    def leftover(self) -> list[_Step]:
+        return [step for held in self._held.values() for step in held]
 
 
-def _producers(name: str, spec: "UnitSpec") -> list[str]:
-    try:
-        sources = [Transfer.parse(text).source for text in spec.get("inputs", ())]
-    except ValueError as error:
-        raise Invalid(f"unit {quoted(name)}: {error}") from None
-    return [source.partition(":")[0] for source in sources if ":" in source]
-
-
-def _rounds(graph: _Graph, capacity: float, usable: float) -> Iterator[_Round]:
+def _rounds(
+    graph: _Graph, capacity: float, size: float, usable: float, peaks: defaultdict[str, float]
+) -> Iterator[_Round]:
     """Starts units in order on `capacity` nodes. What does not fit the time left goes to the next round."""
     order = TopologicalSorter(graph)
-    try:
-        order.prepare()
-    except CycleError as error:
-        names = [each if isinstance(each, str) else each.name for each in error.args[1]]
-        raise Invalid(f"the dependencies form a cycle: {quoted(' -> '.join(names))}") from None
+    order.prepare()
     started, ended, serial = Counter[_Step](), Counter[_Step](), itertools.count()
     ready = deque[_Step]()
 
@@ -191,6 +200,7 @@ def _rounds(graph: _Graph, capacity: float, usable: float) -> Iterator[_Round]:
     while ready:
         running: list[tuple[float, int, _Step, int]] = []
         later: list[_Step] = []
+        clusters = _Clusters(size, peaks)
         now, nodes, cores, gpus = most = _Round(0, 0, 0, 0)
         while True:
             while ready:
@@ -198,11 +208,17 @@ def _rounds(graph: _Graph, capacity: float, usable: float) -> Iterator[_Round]:
                 if now + step.runtime >= usable:
                     later.append(ready.popleft())
                     continue
-                count = int(min(step.count - started[step], (capacity - nodes + _ROUNDING) / step.share))
+                if (room := clusters.room(step)) < 1:
+                    clusters.hold(ready.popleft())
+                    continue
+                count = int(
+                    min(step.count - started[step], (capacity - nodes + _ROUNDING) / step.share, room)
+                )
                 if not count:
                     break
                 heapq.heappush(running, (now + step.runtime, next(serial), step, count))
                 nodes, cores, gpus = _plus(nodes, cores, gpus, step, count)
+                clusters.start(step, count)
                 started[step] += count
                 if started[step] == step.count:
                     ready.popleft()
@@ -213,11 +229,12 @@ def _rounds(graph: _Graph, capacity: float, usable: float) -> Iterator[_Round]:
             while running and running[0][0] == now:
                 _, _, step, count = heapq.heappop(running)
                 nodes, cores, gpus = _plus(nodes, cores, gpus, step, -count)
+                ready.extend(clusters.end(step, count))
                 ended[step] += count
                 if ended[step] == step.count:
                     order.done(step)
             release()
-        ready.extend(later)
+        ready.extend([*later, *clusters.leftover()])
         yield most
 
 

@@ -81,3 +81,17 @@ def test_the_command_needs_no_service_and_says_what_it_assumed(make_service, tmp
     assert "Assumed: 0:10:00 for 16 units without a runtime" in printed
     assert "3.7 core-hours" in printed
     assert "give --cores and --walltime" in output(user, "plan", file, status=1)
+
+
+def test_a_cluster_stays_within_one_pilot_and_holds_up_no_other_unit():
+    bag = {"array": "1-96", "runtime": HOUR}
+    assert shapes(planned(bag)) == shapes(planned(bag | {"cluster": "c{{index}}"})) == [(1, 3, 4, 8)]
+    made = planned(bag | {"cluster": "a"})
+    assert (shapes(made), made["duration"]) == ([(1, 1, 4, 8)], 3 * HOUR)
+    made = planned(*[{"runtime": HOUR, "cluster": "a"}] * 96, {"array": "1-32", "runtime": 3 * HOUR})
+    assert (shapes(made), made["duration"]) == ([(1, 2, 4, 8)], 3 * HOUR)
+
+
+def test_pilots_are_cut_to_whole_clusters():
+    clusters = ({"array": "1-24", "cluster": label} for label in "abcd")
+    assert shapes(planned(*clusters)) == [(1, 4, 3, 8)]

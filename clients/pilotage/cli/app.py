@@ -6,6 +6,7 @@ import typer
 
 from pilotage.cli import (
     acquire,
+    convert,
     fetch,
     inventory,
     logs,
@@ -43,6 +44,7 @@ app.add_typer(pilots.pilot_app, name="pilot")
 app.add_typer(pilots.sites_app, name="sites")
 app.add_typer(fetch.app)
 app.add_typer(plan.app)
+app.add_typer(convert.app)
 app.command()(simulate)
 app.add_typer(nodes.app)
 app.add_typer(verbs.app)

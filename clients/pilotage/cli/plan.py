@@ -29,7 +29,9 @@ def _time(help: str) -> Any:
 
 @app.command()
 def plan(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A workload in JSON, TOML or YAML.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A workload file, a PMC DAG or a WfFormat trace.")
+    ],
     site: Annotated[
         str | None, typer.Option(metavar="NAME", help="Take the limits from it. Default: the only site.")
     ] = None,

@@ -36,7 +36,9 @@ app = typer.Typer()
 
 @app.command()
 def run(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A workload in JSON, TOML or YAML.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A workload file, a PMC DAG or a WfFormat trace.")
+    ],
     cores: Annotated[
         int | None, typer.Option(min=1, max=MAX_DEVICES, metavar="N", help="Default: all allowed.")
     ] = None,

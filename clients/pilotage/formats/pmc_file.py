@@ -5,16 +5,20 @@ import math
 import re
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
 from pilotage.formats.errors import Malformed, Place
 from pilotage.formats.graph import Cycle, parents_first
-from pilotage.protocol import limits
+from pilotage.protocol import limits, quantities
 from pilotage.protocol.text import CONTROL_CHARACTER, quoted
 from pilotage.protocol.workload import UnitSpec, WorkloadSpec
 
-RECORD = ("PegasusId", "Transformation", "DaxId")  # the attributes that hold the fields of a `#@` line
+TRANSFORMATION = "Transformation"
+RECORD = ("PegasusId", TRANSFORMATION, "DaxId")  # the attributes that hold the fields of a `#@` line
+NO_TRANSFORMATION = "pilotage::unit"  # in the record that is written for a unit without these
+RUNTIME = "#pilotage runtime "  # a comment to PMC
 
 _KEYS = {
     option: key
@@ -69,8 +73,11 @@ def is_dag(text: str) -> bool:
 
 def split(text: str) -> list[str]:
     """PMC's words: either quote closes the other, closing one ends the word, and a backslash escapes."""
-    if text.isprintable() and '"' not in text and "'" not in text and "\\" not in text:
-        return text.split()
+    if text.isprintable() and "\\" not in text:
+        if '"' not in text and "'" not in text:
+            return text.split()
+        if len(parts := text.replace("'", '"').split('"')) == 3 and parts[0].endswith(" "):
+            return [*parts[0].split(), parts[1], *parts[2].split()]
     words: list[str] = []
     word: list[str] = []
     in_quotes = False
@@ -103,7 +110,7 @@ class _Reader:
     def __init__(self, text: str) -> None:
         self._text = text
         self._units: dict[str, UnitSpec] = {}
-        self._record: dict[str, Any] | None = None
+        self._next: dict[str, Any] = {}  # keys for the next task
         self._early_edges: list[tuple[int, str, str]] = []
 
     def read(self) -> list[UnitSpec]:
@@ -116,6 +123,8 @@ class _Reader:
                     self._add_edge(line, number)
                 elif line.startswith("#@"):
                     self._add_record(line)
+                elif line.startswith(RUNTIME):
+                    self._next["runtime"] = _runtime(line.removeprefix(RUNTIME))
                 elif not line.startswith("#"):
                     raise ValueError(f"a line starts with TASK, EDGE or #, in capitals, not {quoted(line)}")
             for number, parent, child in self._early_edges:  # noqa: B007
@@ -152,8 +161,9 @@ class _Reader:
             raise ValueError(f"task {quoted(name)}: {error}") from None
         words[0] = sys.intern(words[0])
         unit["command"] = words[:]  # a copy has no room to spare
-        if self._record:
-            unit["attributes"], self._record = self._record, None
+        if self._next:
+            unit.update(self._next)
+            self._next.clear()
         self._units[name] = unit
 
     def _add_edge(self, line: str, number: int) -> None:
@@ -170,7 +180,9 @@ class _Reader:
         fields = _fields(line, 4)[1:]
         if len(fields) < len(RECORD):
             raise ValueError(f"a #@ record takes an id, a transformation and a DAX id, not {quoted(line)}")
-        self._record = dict(zip(RECORD, fields, strict=False))
+        self._next["attributes"] = dict(zip(RECORD, fields, strict=False))
+        if fields[1] == NO_TRANSFORMATION:
+            del self._next["attributes"]
 
     def _check_edges(self) -> None:
         parents = {name: unit["after"] for name, unit in self._units.items() if "after" in unit}
@@ -208,6 +220,13 @@ def _take_options(words: list[str], unit: dict[str, Any]) -> list[str]:
     return words[at:]
 
 
+def _runtime(text: str) -> float:
+    if not 0 < (runtime := quantities.seconds(text)) <= 1e9:
+        raise ValueError(f"a runtime is above 0 and at most 1,000,000,000 s, not {quoted(text)}")
+    return runtime
+
+
+@lru_cache(4096)
 def _number(option: str, key: str, value: str) -> int:
     """As in PMC, what follows the number is ignored; but not where that changes a size."""
     least, most = _RANGES[key]

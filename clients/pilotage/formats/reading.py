@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
-from pilotage.formats import pmc_file
+from pilotage.formats import pmc_file, wfformat
 from pilotage.formats.errors import BadFile
 from pilotage.formats.source import FORMATS, Source, text_of
 from pilotage.protocol.limits import MAX_NAME_LENGTH
@@ -20,20 +21,24 @@ class WorkloadFile:
     workload: WorkloadSpec
 
     @classmethod
-    def read(cls, path: str | Path, *, as_dag: bool = False) -> "WorkloadFile":
-        """Raises `BadFile`. A workload without a name gets the file's. `as_dag` overrules the suffix."""
+    def read(
+        cls, path: str | Path, *, as_dag: bool = False, scale: wfformat.Scale | None = None
+    ) -> "WorkloadFile":
+        """Raises `BadFile`. A workload without a name gets the file's.
+
+        `as_dag` overrules the suffix. With a `scale` the file must be a trace.
+        """
         path = Path(path)
         as_dag = as_dag or path.suffix.lower() in _DAG_SUFFIXES
         text = text_of(path, may_be_empty=as_dag)
         if not as_dag and path.suffix.lower() in FORMATS:
             source = Source(path, text, FORMATS[path.suffix.lower()])
-            workload = _workload_in(source)
         elif as_dag or pmc_file.is_dag(text):
             source = Source(path, text, pmc_file)
-            workload = source.parse()
         else:
             cause = f"it is no PMC DAG, and a workload file's name ends in one of {', '.join(FORMATS)}"
             raise BadFile.at(path, None, cause)
+        workload = _workload_in(source, scale)
         workload.setdefault("name", CONTROL_CHARACTER.sub("?", path.stem)[:MAX_NAME_LENGTH])
         return cls(source, workload)
 
@@ -53,14 +58,20 @@ class WorkloadFile:
 
 
 def read(path: str | Path) -> WorkloadSpec:
-    """The workload in a JSON, TOML or YAML file, or in a PMC DAG. Raises `BadFile`."""
+    """The workload in a JSON, TOML or YAML file, a PMC DAG or a WfFormat trace. Raises `BadFile`."""
     return WorkloadFile.read(path).workload
 
 
-def _workload_in(source: Source) -> WorkloadSpec:
+def _workload_in(source: Source, scale: wfformat.Scale | None) -> WorkloadSpec:
     document = source.parse()
     if not isinstance(document, dict):
         raise source.bad(f"a workload is a mapping with the key 'units', not {quoted(document)}")
+    if wfformat.is_trace(document):
+        return wfformat.replay(source, document, scale or wfformat.Scale())
+    if scale:
+        raise source.bad("it is no WfFormat trace, so it cannot be scaled")
+    if source.format is pmc_file:  # which checks as it reads, at a fraction of the cost
+        return cast(WorkloadSpec, document)
     workload = source.checked(WorkloadSpec, document)
     if not (workload.get("units") or workload.get("open")):
         raise source.bad("it holds no units")
