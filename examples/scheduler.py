@@ -29,7 +29,7 @@ def decide(view: QueueView) -> Iterator[Placement]:
     for group in sorted(view.groups.values(), key=urgency):
         usable = [node for node in view.nodes.values() if group.needs.may_use(node.traits, now)]
         while group.units:
-            roomy = [node for node in usable if node.has_room(group.needs)]
+            roomy = [node for node in usable if node.has_room(group.needs) and view.matches(group, node, now)]
             roomy.sort(key=lambda node: (node.rank == group.avoid, -node.cores))
             if not (team := next(teams(roomy, group.needs.nodes), None)):
                 break

@@ -156,7 +156,7 @@ def test_a_snapshot_replaces_everything(feed):
 def test_a_pass_is_bounded_and_the_next_goes_on(feed):
     feed.node(0, cores=MOST_PLACEMENTS + 5)
     feed.ready("0-999999")
-    assert [len(feed.placed()) for _ in range(3)] == [MOST_PLACEMENTS, 5, 0]
+    assert [len(feed.one_pass()) for _ in range(3)] == [MOST_PLACEMENTS, 5, 0]
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -206,6 +206,7 @@ def compiled(text: str) -> Expression:
     return Expression(text, term.closure, term.size, term.reads)
 
 
+@lru_cache(20_000)
 def attribute(text: str) -> Value:
     """What to put in an ad for `Name = text`: its value, if that depends on nothing."""
     expression = compiled(text)

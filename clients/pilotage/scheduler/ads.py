@@ -76,7 +76,11 @@ def refresh(
 ) -> None:
     """With what is free."""
     ad["cpus"], ad["gpus"], ad["memory"] = max(0, cores), max(0, gpus), max(0, memory)
-    ad["timeleft"] = NO_END if closes is None else max(0, int(closes - now))
+    ad["timeleft"] = time_left(closes, now)
+
+
+def time_left(closes: float | None, now: float) -> int:
+    return NO_END if closes is None else max(0, int(closes - now))
 
 
 def cached_bytes(files: Mapping[str, int], cache: set[str]) -> int:

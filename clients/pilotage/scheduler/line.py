@@ -1,8 +1,9 @@
 """The groups that no node has room for, in order, so that a node finds the first that it can take."""
 
-from bisect import bisect_left, insort
-from collections.abc import Callable
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from pilotage.scheduler.view import Group, Kind, Needs
@@ -23,16 +24,18 @@ class Turn(NamedTuple):
 @dataclass(slots=True)
 class _Block:
     turns: list[Turn]
-    easiest: list[Needs] | None = None  # a node that takes none of these takes nothing in the block
+    easiest: list[tuple[Needs, Group]] | None = None  # a node that takes none of these takes nothing here
 
 
 class Line:
     def __init__(self) -> None:
         self.turns: dict[Group, Turn] = {}
+        self._likenesses: dict[Group, Hashable] = {}
         self._blocks: list[_Block] = []
 
-    def add(self, turn: Turn) -> None:
-        self.turns[turn.group] = turn
+    def add(self, turn: Turn, likeness: Hashable) -> None:
+        """Groups of one likeness match the same nodes."""
+        self.turns[turn.group], self._likenesses[turn.group] = turn, likeness
         if not self._blocks:
             self._blocks.append(_Block([turn]))
             return
@@ -46,38 +49,46 @@ class Line:
 
     def discard(self, group: Group) -> None:
         if turn := self.turns.pop(group, None):
+            del self._likenesses[group]
             at = self._block_of(turn)
             turns = self._blocks[at].turns
             del turns[bisect_left(turns, turn)]
             if not turns:
                 del self._blocks[at]
 
-    def first(self, accepts: Callable[[Needs], bool], allows: Callable[[Group], bool]) -> Turn | None:
+    def first(
+        self, accepts: Callable[[Needs], bool], matches: Callable[[Group], bool], after: Turn | None
+    ) -> Turn | None:
         """What `accepts` some needs must also accept smaller, shorter and more urgent ones."""
-        for block in self._blocks:
-            if block.easiest is None or any(map(accepts, block.easiest)):
-                for turn in block.turns:
-                    if accepts(turn.group.needs) and allows(turn.group):
+        for block in self._blocks[self._block_of(after) if after else 0 :]:
+            if block.easiest is None or any(accepts(needs) and matches(one) for needs, one in block.easiest):
+                start = bisect_right(block.turns, after) if after else 0
+                for turn in islice(block.turns, start, None):
+                    group = turn.group
+                    if accepts(group.needs) and (self._likenesses[group] is None or matches(group)):
                         return turn
-                block.easiest = _easiest(block.turns)
+                block.easiest = _easiest(block.turns, self._likenesses)
         return None
 
     def _block_of(self, turn: Turn) -> int:
         return bisect_left(self._blocks, turn, hi=len(self._blocks) - 1, key=lambda block: block.turns[-1])
 
 
-def _easiest(turns: list[Turn]) -> list[Needs]:
+def _easiest(turns: list[Turn], likenesses: dict[Group, Hashable]) -> list[tuple[Needs, Group]]:
     """For each shape, the least memory and runtime and the highest priority."""
-    shapes: dict[object, list[Needs]] = {}
+    shapes: dict[object, list[Group]] = {}
     for turn in turns:
         needs = turn.group.needs
         # A team may need nodes that are reserved for its very kind, so nothing easier can stand for it.
         shape = Kind.of(needs) if needs.nodes > 1 else (needs.cores, needs.gpus, needs.filter)
-        shapes.setdefault((shape, needs.rerun, needs.runtime is None), []).append(needs)
-    return [
-        alike[0]._replace(
-            memory=min(needs.memory for needs in alike),
-            runtime=min((needs.runtime for needs in alike if needs.runtime is not None), default=None),
+        shapes.setdefault((shape, needs.rerun, needs.runtime is None, likenesses[turn.group]), []).append(
+            turn.group
         )
-        for alike in shapes.values()
-    ]
+    return [(_least([group.needs for group in alike]), alike[0]) for alike in shapes.values()]
+
+
+def _least(alike: list[Needs]) -> Needs:
+    return alike[0]._replace(
+        memory=min(needs.memory for needs in alike),
+        runtime=min((needs.runtime for needs in alike if needs.runtime is not None), default=None),
+    )

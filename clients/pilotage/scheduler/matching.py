@@ -30,13 +30,17 @@ class Filter(NamedTuple):
     any_pilot: bool = True
     pilots: tuple[int, ...] = ()
     values: tuple[str, ...] = ()
+    requirements: str = ""  # only so that units which ask for other nodes are of another kind
 
     @classmethod
     def of(cls, ready: ReadyGroup) -> "Filter":
         pilots, values = ready["pilots"], ready["needs"]["values"]
-        if pilots is None and not values:
+        if requirements := ready.get("requirements", ""):
+            text, attributes = requirements.lower(), ready.get("attributes", {})
+            requirements += repr([item for item in attributes.items() if item[0].lower() in text])
+        elif pilots is None and not values:
             return ANYWHERE
-        return cls(pilots is None, tuple(pilots or ()), tuple(values))
+        return cls(pilots is None, tuple(pilots or ()), tuple(values), requirements)
 
 
 ANYWHERE = Filter()

@@ -115,8 +115,16 @@ class Ranking:
         self._rooms.discard(rank)
         self._sizes.discard(rank)
 
-    def is_full(self, rank: int) -> bool:
-        return rank not in self._nodes
+    def room(self, rank: int) -> Room | None:
+        """None if it is full."""
+        found = self._nodes.get(rank)
+        return found[1] if found else None
+
+    def has_place(self, needs: Needs, now: float, *, queued: bool) -> bool:
+        if not queued:
+            return next(self._with_room(needs, now), None) is not None
+        rooms = (room for room in self._rooms.labels if room.queue and room.queues(needs))
+        return any(True for room in rooms for _ in self._rooms.ranks(room, needs, now))
 
     def has_one_like(self, node: Node) -> bool:
         return self._sizes.holds((node.ad["cores"], node.ad["gpus"]), node.traits, node.ad["memory"])

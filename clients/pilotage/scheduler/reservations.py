@@ -1,11 +1,11 @@
 """A kind of unit that stays blocked reserves nodes, so that a flow of narrower units cannot starve it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count, islice
 
 from pilotage.scheduler.matching import Filter
-from pilotage.scheduler.ranking import Ranking
 from pilotage.scheduler.view import Group, Kind, Needs, Node, teams
 
 PATIENCE_SECONDS = 5.0
@@ -15,6 +15,8 @@ _REVIEW_SECONDS = 0.4
 _SHAPES_PER_REVIEW = 8
 _TIMERS_PER_REVIEW = 10_000
 _GROUPS_PER_CLAIM = 100
+
+Suitable = Callable[[Group, Needs], list[int] | None]  # the ranks that would do if empty, once that is known
 
 
 @dataclass(slots=True, eq=False)
@@ -83,7 +85,7 @@ class Reservations:
     def groups_for(self, rank: int) -> dict[Group, None]:
         return self._claims[self.kinds[rank]].groups
 
-    def review(self, nodes: dict[int, Node], ranking: Ranking, now: float) -> None:
+    def review(self, nodes: dict[int, Node], suitable: Suitable, now: float) -> None:
         if abs(now - self._reviewed) < _REVIEW_SECONDS:
             return
         self._reviewed = now
@@ -102,7 +104,7 @@ class Reservations:
             claims = self._overdue.pop(shape)
             while claims and not self._is_overdue(claims[0][2], now):
                 heappop(claims)
-            if claims and self._reserve(claim := claims[0][2], nodes, ranking, now):
+            if claims and self._reserve(claim := claims[0][2], nodes, suitable):
                 heappop(claims)
                 claim.due = now + PATIENCE_SECONDS
                 self._set_timer(claim)
@@ -124,10 +126,12 @@ class Reservations:
             for rank in [rank for rank in claim.ranks if not needs.may_use(nodes[rank].traits, now)]:
                 self.release(rank)
 
-    def _reserve(self, claim: _Claim, nodes: dict[int, Node], ranking: Ranking, now: float) -> bool:
+    def _reserve(self, claim: _Claim, nodes: dict[int, Node], suitable: Suitable) -> bool:
         """A team for each unit, and twice as many whenever that was not enough. False if it must wait."""
         kind = claim.kind
-        fitting = [nodes[rank] for rank in ranking.suitable(claim.shortest(), now)]
+        if (ranks := suitable(next(iter(claim.groups)), claim.shortest())) is None:
+            return False
+        fitting = [nodes[rank] for rank in ranks]
         allowed, candidates = max(kind.nodes, len(fitting) // 2), []
         for node in fitting:
             other = self.kinds.get(node.rank)

@@ -4,9 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pilotage.classad import Meter, Value
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.limits import MAX_ID
-from pilotage.protocol.queue import Free, NodeAd, Placement, QueueMessage, ReadyGroup
+from pilotage.protocol.queue import Cached, Free, NodeAd, Placement, QueueMessage, ReadyGroup
+from pilotage.scheduler import ads
+from pilotage.scheduler.caches import Caches
 from pilotage.scheduler.matching import ANYWHERE, Filter, Traits, passes
 
 
@@ -97,14 +100,26 @@ class Group:
     needs: Needs
     avoid: int | None
     units: IdSet
+    ready: ReadyGroup  # as it was first told
+
+    @property
+    def files(self) -> dict[str, int]:
+        return self.ready.get("files", {})
+
+    def ad(self) -> dict[str, Value]:
+        needs, ready = self.needs, self.ready
+        size = ready.get("input_bytes", 0)
+        return ads.unit_ad(needs.cores, needs.gpus, needs.memory, ready["owner"], size, ready)
 
 
 class Changes(NamedTuple):
-    """The ranks that a message spoke of, and the groups that it began and ended."""
+    """The ranks that a message spoke of, and the groups that it began and ended; new ads, and caches."""
 
     ranks: list[int]
     added: list[Group]
     gone: list[Group]
+    ads: list[NodeAd]
+    cached: list[Cached]
 
 
 class QueueView:
@@ -114,16 +129,19 @@ class QueueView:
         self.seq = 0
         self.nodes: dict[int, Node] = {}
         self.groups: dict[int, Group] = {}
+        self.caches = Caches()
+        self.ranks = ads.DEFAULT_RANKS
 
     def apply(self, message: QueueMessage) -> Changes:
         self.seq = message["seq"]
-        changes = Changes([], [], [])
+        changes = Changes([], [], [], [], [])
         if message["type"] == "snapshot":
             changes.ranks.extend(self.nodes)
             changes.gone.extend(self.groups.values())
-            self.nodes, self.groups = {}, {}
+            self.nodes, self.groups, self.caches = {}, {}, Caches()
         elif message["type"] == "delta":
             for rank in _ids(message["shrink"]) if "shrink" in message else ():
+                self.caches.empty(rank)
                 if self.nodes.pop(rank, None):
                     changes.ranks.append(rank)
             for taken in message.get("taken", ()):
@@ -137,9 +155,24 @@ class QueueView:
             self._set_ad(ad, changes)
         for free in message.get("free", ()):
             self._set_free(free, changes)
+        for cached in message.get("cached", ()):
+            self.caches.remove(cached["rank"], cached["remove"])
+            self.caches.add(cached["rank"], cached["add"])
+            changes.cached.append(cached)
+            changes.ranks.append(cached["rank"])
+        self.ranks = message.get("ranks", self.ranks)
         for ready in message.get("ready", ()):
             self._add(ready, changes)
         return changes
+
+    def matches(self, group: Group, node: Node, now: float) -> bool:
+        """Whether each meets the other's requirements at this moment, as the service will check."""
+        if "requirements" not in group.ready and not node.ad["attributes"]:
+            return True
+        ad = ads.node_ad(node.ad)
+        ads.refresh(ad, node.cores, node.gpus, node.memory, node.ad["closes"], now)
+        ad["cachedbytes"] = ads.cached_bytes(group.files, self.caches.files.get(node.rank, set()))
+        return ads.matches(group.ad(), ad, Meter())
 
     def take(self, group: Group, team: list[Node], now: float) -> Placement:
         """The placement of a group's first unit, counted at once. It is queued if the node has no room."""
@@ -170,8 +203,10 @@ class QueueView:
         changes.ranks.append(rank)
         if ad["up"]:
             traits = Traits.of(ad)
-            node = self.nodes.setdefault(rank, Node(rank, ad, traits))
-            node.ad, node.traits = ad, traits
+            if rank not in self.nodes or self.nodes[rank].ad != ad:
+                node = self.nodes.setdefault(rank, Node(rank, ad, traits))
+                node.ad, node.traits = ad, traits
+                changes.ads.append(ad)
         else:
             self.nodes.pop(rank, None)
 
@@ -186,7 +221,8 @@ class QueueView:
         if group := self.groups.get(id):
             group.units |= units
         else:
-            group = Group(id, ready["workload"], ready["attempt"], Needs.of(ready), ready["avoid"], units)
+            needs = Needs.of(ready)
+            group = Group(id, ready["workload"], ready["attempt"], needs, ready["avoid"], units, ready)
             self.groups[id] = group
             changes.added.append(group)
 

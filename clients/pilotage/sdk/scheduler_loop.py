@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Mapping
 from contextlib import aclosing, suppress
 
 from pilotage.protocol.problems import PilotageError
@@ -16,9 +17,9 @@ log = logging.getLogger("pilotage.scheduler")
 
 
 class SchedulerLoop:
-    def __init__(self, client: AsyncClient, name: str) -> None:
-        self._client, self._name = client, name
-        self._scheduler = Scheduler()
+    def __init__(self, client: AsyncClient, name: str, ranks: Mapping[str, str] | None = None) -> None:
+        self._client, self._name, self._ranks = client, name, ranks
+        self._scheduler = Scheduler(self._ranks)
         self._news = asyncio.Event()
         self._snapshots = 0
 
@@ -37,7 +38,7 @@ class SchedulerLoop:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
-            self._scheduler = Scheduler()  # the old one counts placements that may not have been made
+            self._scheduler = Scheduler(self._ranks)  # the old one counts placements that may have failed
 
     async def _read(self) -> None:
         async with aclosing(self._client.queue(self._name)) as messages:
@@ -57,6 +58,8 @@ class SchedulerLoop:
                 # After a restart of the service, a snapshot comes and `seq` starts afresh.
                 while self._scheduler.view.seq < verdicts["seq"] and self._snapshots == snapshots:
                     await self._next_news()
+            elif self._scheduler.is_behind:
+                await asyncio.sleep(0)
             else:
                 await self._next_news()
 

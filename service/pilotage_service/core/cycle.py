@@ -34,8 +34,8 @@ def advance(state: State, hosted: Propose | None) -> dict[str, QueueDelta]:
         if workload.unsettled:
             budget -= settle(state, workload, budget)
     deltas = queue.take_deltas(state)
-    if hosted and deltas:
-        place(state, hosted(deltas[HOSTED], state.now))
+    if hosted and (deltas or state.queues.hosted_is_behind):
+        place(state, hosted(deltas.get(HOSTED), state.now))
     return deltas
 
 

@@ -33,6 +33,7 @@ class Queues:
     changed_room: dict[Agent, None] = field(default_factory=dict)
     changed_caches: dict[Agent, set[str]] = field(default_factory=dict)
     ranks_changed: bool = False
+    hosted_is_behind: bool = False  # it stopped at its budget, and wants another pass
     shrunk: IdSet = field(default_factory=IdSet)
     _ids: "count[int]" = field(default_factory=count)
 

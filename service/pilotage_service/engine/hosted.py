@@ -15,6 +15,8 @@ def host_scheduler(state: State) -> Propose:
     def propose(delta: QueueDelta | None, now: float) -> list[Placement]:
         if delta:
             scheduler.feed(delta)
-        return scheduler.propose(now)
+        placements = scheduler.propose(now)
+        state.queues.hosted_is_behind = scheduler.is_behind
+        return placements
 
     return propose

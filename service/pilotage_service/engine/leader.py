@@ -28,6 +28,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _TICK_SECONDS = 0.5
+_BREATH_SECONDS = 0.01  # between two passes of a scheduler that is behind, so that requests get in
 _IN_DOUBT = "the service stopped leading, or lost its store; a change under way may or may not be stored"
 
 
@@ -48,6 +49,7 @@ class Leader:
         self._batch_closed = asyncio.Event()
         self._locks = WeakValueDictionary[Hashable, asyncio.Lock]()
         self._hosted = host_scheduler(state) if settings.scheduler else None
+        self._next_pass: asyncio.TimerHandle | None = None
         self._next_batch: list[asyncio.Future[None]] = []
         self._committing: list[asyncio.Future[None]] | None = None
 
@@ -73,6 +75,10 @@ class Leader:
         finally:
             if self.state.has_output:
                 self._work.set()
+            elif self.state.queues.hosted_is_behind:
+                if self._next_pass:
+                    self._next_pass.cancel()
+                self._next_pass = asyncio.get_running_loop().call_later(_BREATH_SECONDS, self._work.set)
 
     async def in_slices(self, slices: Generator[None, None, T]) -> T:
         """Run a long command. Each slice is worked out while the one before it is stored."""

@@ -1,0 +1,158 @@
+"""Units that are equal on all that the expressions read share a `Profile`, and such nodes share a `Look`."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pilotage.classad import Ad, Expression, Value, compiled
+from pilotage.protocol.queue import NodeAd, Ranks
+from pilotage.scheduler import ads
+from pilotage.scheduler.budget import Budget
+from pilotage.scheduler.view import Group, Node
+
+_VARYING = ("cpus", "gpus", "memory", "timeleft", "cachedbytes")
+_PARSE_STEPS = 30  # for each character
+
+
+@dataclass(slots=True, eq=False)
+class _Fixed:
+    """The part of a node's ad that lasts as long as its agent."""
+
+    ad: dict[str, Value]
+
+
+Look = tuple[_Fixed, int, int, int, int, int]  # and then `_VARYING`, with 0 for what is not read
+
+
+class Verdict(NamedTuple):
+    order: tuple[float, ...] | None  # the scores negated, so the best sorts first; None if no match
+    steps: int  # that the requirements took
+
+
+class Lens:
+    """Sees only these attributes of a node."""
+
+    def __init__(self, names: frozenset[str], budget: Budget) -> None:
+        self.names, self._budget = names, budget
+        self.varies = not names.isdisjoint(_VARYING)
+        self._reads = [name in names for name in _VARYING]
+        self._by_rank: dict[int, tuple[NodeAd, _Fixed]] = {}
+        self._by_key: dict[Hashable, _Fixed] = {}
+
+    def look(self, node: Node, cached: int, now: float, empty: bool = False) -> Look:
+        known = self._by_rank.get(node.rank)
+        if not known or known[0] is not node.ad:
+            known = self._by_rank[node.rank] = node.ad, self._fixed(node.ad)
+        if not self.varies:
+            return known[1], 0, 0, 0, 0, 0
+        cores, gpus, memory, time_left, _ = self._reads
+        return (
+            known[1],
+            cores and max(0, node.ad["cores"] if empty else node.cores),
+            gpus and max(0, node.ad["gpus"] if empty else node.gpus),
+            memory and max(0, node.ad["memory"] if empty else node.memory),
+            time_left and ads.time_left(node.ad["closes"], now),
+            cached,
+        )
+
+    def _fixed(self, node: NodeAd) -> _Fixed:
+        whole = ads.node_ad(node)
+        ad = {name: value for name, value in whole.items() if name in self.names and name not in _VARYING}
+        self._budget.spent += 20 + 2 * len(whole)
+        return self._by_key.setdefault(_key(ad, self._budget), _Fixed(ad))
+
+
+@dataclass(slots=True, eq=False)
+class Profile:
+    """`ranks` is None in one that only says whether there is a match."""
+
+    ad: Ad
+    lens: Lens
+    ranks: tuple[Expression, Expression] | None
+    verdicts: dict[Look, Verdict] = field(default_factory=dict)
+
+    def judge(self, look: Look, budget: Budget) -> Verdict:
+        if verdict := self.verdicts.get(look):
+            return verdict
+        budget.check(12)
+        node, before = look[0].ad, budget.spent
+        _, node["cpus"], node["gpus"], node["memory"], node["timeleft"], node["cachedbytes"] = look
+        order: tuple[float, ...] | None = () if ads.matches(self.ad, node, budget) else None
+        steps = budget.spent - before
+        if order is not None and self.ranks:
+            pre, rank, post = ads.scores(self.ad, node, *self.ranks, budget)
+            order = -pre, -rank, -post
+        verdict = self.verdicts[look] = Verdict(order, steps)
+        return verdict
+
+
+class Terms(NamedTuple):
+    """What follows from the texts of a unit's expressions."""
+
+    gate: Lens | None  # for the requirements, if either side has any
+    choice: Lens  # for those and the ranks
+    is_ranked: bool  # whether nodes can differ, for a unit with no files
+
+
+class Profiles:
+    """`node_reads` holds the names that any node's expression reads, by its own name."""
+
+    def __init__(self, ranks: Ranks, node_reads: dict[str, set[str]], budget: Budget) -> None:
+        self._ranks = compiled(ranks["pre_job_rank"]), compiled(ranks["post_job_rank"])
+        self._node_reads, self._budget = node_reads, budget
+        self._terms: dict[tuple[str | None, str | None], Terms] = {}
+        self._lenses: dict[frozenset[str], Lens] = {}
+        self._by_key: dict[Hashable, Profile] = {}
+        self._by_group: tuple[dict[Group, Profile], dict[Group, Profile]] = {}, {}
+        self.reads_time = False
+
+    def terms(self, group: Group) -> Terms:
+        texts = group.ready.get("requirements"), group.ready.get("rank")
+        return self._terms.get(texts) or self._terms.setdefault(texts, self._new_terms(*texts))
+
+    def of(self, group: Group, lens: Lens, ranked: bool) -> Profile:
+        if profile := self._by_group[ranked].get(group):
+            return profile
+        whole = group.ad()
+        ad = {name: value for name, value in whole.items() if name in lens.names}
+        key = lens, ranked, _key(ad, self._budget)
+        self._budget.spent += 20 + 2 * len(whole)
+        if key not in self._by_key:
+            self._by_key[key] = Profile(ad, lens, self._ranks if ranked else None)
+        return self._by_group[ranked].setdefault(group, self._by_key[key])
+
+    def forget(self, group: Group) -> None:
+        for profiles in self._by_group:
+            profiles.pop(group, None)
+
+    def _new_terms(self, requirements: str | None, rank: str | None) -> Terms:
+        texts = {name: text for name, text in (("requirements", requirements), ("rank", rank)) if text}
+        self._budget.spent += _PARSE_STEPS * sum(map(len, texts.values()))
+        unit_reads = {name: names_in(compiled(text)) for name, text in texts.items()}
+        ranked = names_in(self._ranks[0]) | names_in(self._ranks[1]) | unit_reads.get("rank", set())
+        has_gate = requirements or "requirements" in self._node_reads
+        gate = self._lens({"requirements"}, unit_reads) if has_gate else None
+        choice = self._lens({"requirements", *texts, *ranked}, unit_reads)
+        return Terms(gate, choice, bool(ranked - {"cachedbytes"}))
+
+    def _lens(self, roots: Iterable[str], unit_reads: dict[str, set[str]]) -> Lens:
+        found, pending = set(), list(roots)
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += *unit_reads.get(name, ()), *self._node_reads.get(name, ())
+        names = frozenset(found)
+        self._budget.spent += 2 * len(names)
+        self.reads_time |= "timeleft" in names
+        return self._lenses.setdefault(names, Lens(names, self._budget))
+
+
+def names_in(expression: Expression) -> set[str]:
+    return {name for _, name in expression.reads}
+
+
+def _key(ad: Ad, budget: Budget) -> Hashable:
+    """Python takes 1, 1.0 and true for equal, but an expression can tell them apart."""
+    texts = [(value.text,) if type(value) is Expression else repr(value) for value in ad.values()]
+    budget.spent += sum(map(len, texts)) >> 3
+    return frozenset(zip(ad, texts, strict=True))
