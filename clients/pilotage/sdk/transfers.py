@@ -1,4 +1,4 @@
-"""Moves files to and from the service: in bounded memory, verified, and again after a break.
+"""Moves files to and from the service: in bounded memory, verified, and on after a break.
 
 Every call blocks, and threads may share a `Transfers`. It uses `http.client`, which reads straight into
 one large buffer, and costs a fraction of what httpx does to import and for each request.
@@ -15,6 +15,8 @@ import time
 from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -27,7 +29,7 @@ from pilotage.sdk.pauses import pauses
 
 T = TypeVar("T")
 
-# Is told how many bytes the present try has moved, often, and also between tries. It may raise, to stop.
+# Is told how many bytes are through, often, and also between tries. It may raise, to stop.
 Progress = Callable[[int], None]
 
 _BUFFER_BYTES = 2**20
@@ -51,7 +53,9 @@ def copy_and_hash(
     source: io.RawIOBase, target: BinaryIO | None, size: int, progress: Progress = _unwatched
 ) -> tuple[str, int]:
     """The SHA-256 and the size of all that `source` holds, which is expected to be `size` bytes."""
-    return _pour(source.readinto, target, size, progress)
+    digest = hashlib.sha256()
+    done = _pour(source.readinto, target, size, digest.update, progress)
+    return digest.hexdigest(), done
 
 
 class Transfers:
@@ -120,19 +124,33 @@ class Transfers:
         self._persist("POST", route, None, _skip_body, _unwatched)
 
     def _download(self, route: str, hash: str, file: BinaryIO, progress: Progress) -> None:
-        def receive(response: HTTPResponse) -> str:
+        digest = hashlib.sha256()
+
+        def start_over() -> None:
+            nonlocal digest
             if file.tell():
+                digest = hashlib.sha256()
                 file.seek(0)
                 file.truncate()
-            size = _BUFFER_BYTES if response.length is None else response.length
-            found, _ = _pour(lambda buffer: _on_wire(response.readinto, buffer), file, size, progress)
+
+        def the_rest() -> dict[str, str]:
+            return {"Range": f"bytes={file.tell()}-"} if file.tell() else {}
+
+        def receive(response: HTTPResponse) -> str:
+            if response.status != HTTPStatus.PARTIAL_CONTENT:
+                start_over()
+            size, had = _BUFFER_BYTES if response.length is None else response.length, file.tell()
+            read_into = partial(_on_wire, response.readinto)
+            _pour(read_into, file, size, digest.update, lambda done: progress(had + done))
             if response.length:
                 raise Unavailable("the connection broke")
-            return found
+            return digest.hexdigest()
 
         for _ in range(_DAMAGED_TRIES):
-            if (found := self._persist("GET", route, None, receive, progress)) == hash:
+            found = self._persist("GET", route, None, receive, lambda _: progress(file.tell()), the_rest)
+            if found == hash:
                 return
+            start_over()
         raise Invalid(f"what arrived has the SHA-256 {found}, not {hash}")
 
     def _persist(
@@ -142,6 +160,7 @@ class Transfers:
         body: BinaryIO | None,
         receive: Callable[[HTTPResponse], T],
         progress: Progress,
+        headers: Callable[[], dict[str, str]] = dict,
     ) -> T:
         between, deadline = pauses(), None
         while True:
@@ -150,7 +169,7 @@ class Transfers:
                 failure = Unavailable("the service does not answer")
                 for endpoint in self._locator.endpoints():
                     try:
-                        return self._exchange(endpoint, method, route, body, receive, progress)
+                        return self._exchange(endpoint, method, route, headers(), body, receive, progress)
                     except Unavailable as error:
                         failure = Unavailable(f"{endpoint.url}: {error}")
                 raise failure
@@ -164,6 +183,7 @@ class Transfers:
         endpoint: Endpoint,
         method: str,
         route: str,
+        headers: dict[str, str],
         body: BinaryIO | None,
         receive: Callable[[HTTPResponse], T],
         progress: Progress,
@@ -173,7 +193,7 @@ class Transfers:
             if self._closed.is_set():
                 raise Unavailable("the transfer was broken off")
             size = os.fstat(body.fileno()).st_size if body else 0
-            headers = endpoint.headers | {"Content-Length": str(size)}
+            headers = endpoint.headers | headers | {"Content-Length": str(size)}
             _on_wire(connection.request, method, urlsplit(endpoint.url).path + route, None, headers)
             with suppress(Unavailable):  # a refusal may come before the end of the body, and says why
                 for piece in _pieces(body, size, progress) if body else ():
@@ -233,15 +253,19 @@ def _on_wire(call: Callable[..., T], *arguments: object) -> T:
 
 
 def _pour(
-    read_into: Callable[[memoryview], int | None], target: BinaryIO | None, size: int, progress: Progress
-) -> tuple[str, int]:
-    digest, done, buffer = hashlib.sha256(), 0, memoryview(bytearray(min(size + 4096, _BUFFER_BYTES)))
+    read_into: Callable[[memoryview], int | None],
+    target: BinaryIO | None,
+    size: int,
+    digest: Callable[[memoryview], None],
+    progress: Progress,
+) -> int:
+    done, buffer = 0, memoryview(bytearray(min(size + 4096, _BUFFER_BYTES)))
     while count := read_into(buffer):
-        digest.update(buffer[:count])
+        digest(buffer[:count])
         if target:
             target.write(buffer[:count])
         progress(done := done + count)
-    return digest.hexdigest(), done
+    return done
 
 
 def _pieces(file: BinaryIO, size: int, progress: Progress) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """Routes for staged files."""
 
+import re
 from base64 import b64encode
 from typing import Annotated
 
@@ -55,7 +56,7 @@ async def put_blob(call: AsUserOrAgent, hash: Hash, query: Annotated[Purpose, Qu
 
 @router.get("/blobs/{hash}", response_class=ByteStream)
 async def get_blob(call: AsAgentOrSite, hash: Hash, query: Annotated[Need, Query()]) -> Response:
-    """An input of a unit that the caller runs, or stages ahead."""
+    """An input of a unit that the caller runs, or stages ahead. `Range: bytes=N-` resumes a large one."""
     call.leader.apply(files.check_reader, call.token, hash, query.workload, query.unit, query.pilot)
     return await _content(call, query.workload, hash)
 
@@ -97,4 +98,10 @@ async def _content(call: Call, workload: int, hash: str) -> Response:
             row.data, headers={"X-Content-Type-Options": "nosniff"}, media_type=ByteStream.media_type
         )
     blobs = call.leader.blobs
-    return ByteStream(call, blobs.read(hash), size=await blobs.size(hash))
+    size = await blobs.size(hash)
+    rest = re.fullmatch(r"bytes=([0-9]{1,15})-", call.header("range") or "")  # HTTP lets others be ignored
+    if not rest or (start := int(rest[1])) >= size or call.header("if-range"):
+        return ByteStream(call, blobs.read(hash), size=size)
+    response = ByteStream(call, blobs.read(hash, start), 206, size - start)
+    response.headers["Content-Range"] = f"bytes {start}-{size - 1}/{size}"
+    return response
