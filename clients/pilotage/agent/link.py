@@ -113,10 +113,13 @@ class Link:
             self._has_heard = True
 
     async def _speak(self, socket: ClientConnection) -> None:
+        """Nothing follows a goodbye: a pilot's token ends with it, and a refusal would overtake the ack."""
         while True:
             await self._runner.report_is_due.wait()
-            await socket.send(_encode(self._runner.report()))
+            await socket.send(_encode(report := self._runner.report()))
             self._has_sent = True
+            if "goodbye" in report:
+                return
 
     async def _keep_time(self, heartbeat: float) -> None:
         """Counts turns, not the clock, so that a pause of this process is not the service's silence."""

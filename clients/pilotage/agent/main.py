@@ -104,6 +104,8 @@ class Agent:
         except PilotageError as error:
             if self._pilot and link.was_welcomed and isinstance(error, Unauthorized):
                 return runner.abandon("the service no longer knows its token")
+            if self._pilot and link.was_welcomed and runner.outbox.goodbye:  # only the ack was lost
+                return runner.abandon(str(error))
             self._failure = error
             if runner.has_processes:
                 log.warning("%s; leaving once the running units have ended", error)
