@@ -81,6 +81,12 @@ def test_room_for_one_input_is_not_made_by_evicting_another():
     assert run(*units, cache_size=2 * MB).figures["bytes_in"] == 3 * MB
 
 
+def test_a_busy_cluster_fetches_no_input_for_a_unit_that_then_runs_elsewhere():
+    units = [reading(f"file{number}", runtime=10 + number) for number in range(40)]
+    figures = run(*units, on=nodes("n[1-3]", "0-1")).figures
+    assert figures["bytes_in"] == 40 * MB
+
+
 def test_a_file_on_disk_has_its_own_size_and_is_not_read(tmp_path):
     with (tmp_path / "big").open("wb") as file:
         file.truncate(2**39)

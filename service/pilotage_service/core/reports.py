@@ -60,11 +60,24 @@ def receive(state: State, agent: Agent, channel: int, report: Report) -> None:
 def _lend_cores(state: State, agent: Agent, unit: Unit) -> None:
     """A transfer holds no core. Only so many may wait for inputs, or the whole queue would pour in."""
     may_lend = not unit.others and not agent.guests  # an agent counts its guests' cores as free
-    waits = unit.state == "staging_in" and may_lend and agent.transfers < 2 * len(agent.cores)
+    waits = unit.state == "staging_in" and may_lend and agent.transfers < _most_transfers(state, agent)
     holds_cores = not waits and unit.state != "staging_out"
     if agent.units[unit] != holds_cores:
         agent.set_holding(unit, holds_cores)
         state.queues.changed_room[agent] = None
+
+
+def _most_transfers(state: State, agent: Agent) -> int:
+    """None, if the next unit would fetch inputs here, find the core taken, and fetch them again elsewhere."""
+    if (
+        len(state.agents) > 1
+        and not agent.queue
+        and (oldest := next(iter(state.queues.groups.values()), None))
+    ):
+        workload = oldest.key[0]
+        if workload.units[oldest.units.min()].data:
+            return 0
+    return 2 * len(agent.cores)
 
 
 def _own(state: State, agent: Agent, key: Key) -> Unit | None:
