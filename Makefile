@@ -4,6 +4,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 RUN := PATH="$(BIN):$$PATH"
+unexport PYTHONDONTWRITEBYTECODE  # or each process that a test starts would compile every library again
 
 .PHONY: help demo test lint bench clean
 
