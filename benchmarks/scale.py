@@ -54,7 +54,7 @@ async def large(service: Service) -> AsyncIterator[Row]:
         yield Row("Restart with all of that", "s", await restart(service), at_most=10)
 
         async def cancel() -> None:
-            handle = await client.workload(1)
+            handle = client.workload(1)
             await handle.cancel()
             assert (await handle.wait())["counts"] == {"canceled": UNITS}
 

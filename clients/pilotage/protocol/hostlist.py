@@ -14,6 +14,7 @@ from pilotage.protocol.limits import MAX_HOST_LENGTH, MAX_NODES
 from pilotage.protocol.text import CONTROL_CHARACTER, quoted
 
 _PATTERN = re.compile(r"(?:[^\[\],]++|\[[^\[\]]*+\])++|[\[\]]")
+_PLAIN = re.compile(rf"[\w.-]{{1,{MAX_HOST_LENGTH}}}")
 _BRACKET = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(r" *([0-9]{1,19})(?:-([0-9]{1,19}))? *")
 _DIGITS = "0123456789"
@@ -32,6 +33,8 @@ class _Run:
 
 def expand(text: str, *, most: int = MAX_NODES) -> list[str]:
     """The hosts that a hostlist names."""
+    if most and _PLAIN.fullmatch(text):
+        return [text]
     if CONTROL_CHARACTER.search(text):
         raise ValueError(f"the hostlist {quoted(text)} holds a control character")
     hosts: list[str] = []
@@ -78,7 +81,8 @@ def _runs(inner: str, pattern: str) -> list[_Run]:
 
 def compress(hosts: Iterable[str]) -> str:
     """The hostlist that Flux writes for these hosts, in their order."""
-    return ",".join(_patterns(_split(host, "") for host in hosts))
+    names = list(hosts)
+    return names[0] if len(names) == 1 else ",".join(_patterns(_split(host, "") for host in names))
 
 
 def summarise(hosts: Iterable[str]) -> str:
