@@ -55,7 +55,7 @@ class Locator:
     ) -> None:
         url = url or os.environ.get("PILOTAGE_URL", "")
         urls = url.split(",") if isinstance(url, str) else url
-        self._urls = [_checked_url(each.strip()) for each in urls if each.strip()]
+        self._urls = [checked_url(each.strip()) for each in urls if each.strip()]
         self._token = (token or os.environ.get("PILOTAGE_TOKEN", "")).strip()
         if self._token and not _VISIBLE_ASCII.fullmatch(self._token):
             raise Invalid("the token holds a space, or a character that is not printable ASCII")
@@ -115,7 +115,7 @@ class Locator:
         return access
 
 
-def _checked_url(url: str) -> str:
+def checked_url(url: str) -> str:
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:

@@ -15,7 +15,7 @@ from pilotage.protocol.pilot_requests import Shape, ValueName
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import quoted
 from pilotage.protocol.workload import Filled, Mebibytes, Seconds, Text
-from pilotage.sdk.locator import _checked_url
+from pilotage.sdk.locator import checked_url
 
 
 class SiteConfig(Shape):
@@ -48,7 +48,7 @@ class SiteConfig(Shape):
     @classmethod
     def _checked(cls, urls: str | None) -> str | None:
         try:
-            return urls and ",".join(_checked_url(url.strip()) for url in urls.split(","))
+            return urls and ",".join(checked_url(url.strip()) for url in urls.split(","))
         except Invalid as error:
             raise ValueError(str(error)) from None
 
