@@ -108,8 +108,14 @@ class _World:
 
     def _converse(self) -> None:
         """Until neither side has more to say. That takes no time."""
-        state, with_news = self._state, self._around.with_news
-        while with_news or state.orders or state.queues.has_changes or self._workload.unsettled:
+        state, queues, with_news = self._state, self._state.queues, self._around.with_news
+        while (
+            with_news
+            or state.orders
+            or queues.has_changes
+            or queues.hosted_is_behind
+            or self._workload.unsettled
+        ):
             for agent in with_news:
                 seat = self._seats[agent]
                 while agent.outbox.has_news:
