@@ -1,6 +1,6 @@
 """Roles, and replies about tokens."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -21,3 +21,20 @@ class NewToken(TokenInfo):
 
 class TokenList(TypedDict):
     tokens: list[TokenInfo]
+
+
+class Login(TypedDict):
+    """A code that works once. The SDK adds `url`, the dashboard's link that holds it."""
+
+    code: str
+    expires: float
+    url: NotRequired[str]
+
+
+class Session(TypedDict):
+    """`token` is the session's own; `name` and `role` are of the token that it stands for."""
+
+    token: str
+    name: str
+    role: Role
+    expires: float

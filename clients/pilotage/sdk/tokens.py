@@ -1,7 +1,7 @@
 """Calls about tokens."""
 
 from pilotage.protocol.problems import Invalid
-from pilotage.protocol.tokens import NewToken, Role, TokenInfo
+from pilotage.protocol.tokens import Login, NewToken, Role, TokenInfo
 from pilotage.sdk.calls import Request, Steps, call, fetch, segment
 
 
@@ -23,3 +23,11 @@ class TokenCalls:
         if not name:
             raise Invalid("the token's name is empty")
         return fetch(Request("DELETE", f"/v1/tokens/{segment(name)}", repeatable=False))
+
+    @call
+    def create_login(self) -> Steps[Login]:
+        """A link that opens the dashboard as this token: once, and within five minutes."""
+        response = yield Request("POST", "/v1/logins")
+        login: Login = response.json()
+        login["url"] = f"{str(response.url).removesuffix('v1/logins')}#login={login['code']}"
+        return login

@@ -10,6 +10,7 @@ import httpx
 
 from pilotage.protocol.files import OutputFile
 from pilotage.protocol.limits import MAX_PAGE
+from pilotage.protocol.overview import Timeline
 from pilotage.protocol.problems import Invalid, Unavailable
 from pilotage.protocol.units import (
     Affected,
@@ -172,6 +173,17 @@ class UnitCalls:
         """The state and counts of the whole workload."""
         info: WorkloadInfo = (yield from self._ask("GET", "")).json()
         return info
+
+    @call
+    def timeline(self) -> Steps[Timeline]:
+        """Where and when the whole workload ran."""
+        timeline: Timeline = (yield from self._ask("GET", "/timeline")).json()
+        return timeline
+
+    @call
+    def report(self) -> Steps[str]:
+        """A self-contained HTML page about the whole workload."""
+        return (yield from self._ask("GET", "/report")).text
 
     @call
     def close(self) -> Steps[WorkloadInfo]:

@@ -10,7 +10,16 @@ from pilotage.protocol import requests
 from pilotage.protocol.acquire import Message
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.limits import MAX_DOCUMENT_BYTES, MAX_ID
-from pilotage.protocol.nodes import Changed, Emptied, HistoryPage, HoldPage, NodePage, NodeSummary, Undrained
+from pilotage.protocol.nodes import (
+    Changed,
+    Emptied,
+    HistoryPage,
+    HoldPage,
+    NodePage,
+    NodeState,
+    NodeSummary,
+    Undrained,
+)
 from pilotage.protocol.resources import R
 from pilotage_service.api.auth import AsAdmin, AsMonitor, AsViewer
 from pilotage_service.api.routing import BodyLimit, Limit, QueryModel, new_router
@@ -29,6 +38,10 @@ class Selection(QueryModel):
 class NodeQuery(Selection):
     after: int | None = Field(None, ge=0, le=MAX_ID, description="The `next` of the page before.")
     limit: Limit = 1000
+
+
+class SummaryQuery(Selection):
+    state: list[NodeState] = Field([], description="It may be repeated.")
 
 
 class HoldQuery(Selection):
@@ -120,9 +133,9 @@ async def list_nodes(call: AsViewer, query: Annotated[NodeQuery, Query()]) -> No
 
 
 @router.get("/nodes/summary")
-async def summarise_nodes(call: AsViewer, query: Annotated[Selection, Query()]) -> NodeSummary:
+async def summarise_nodes(call: AsViewer, query: Annotated[SummaryQuery, Query()]) -> NodeSummary:
     """Nodes grouped by state and reason."""
-    return await call.leader.call(listings.node_summary, query.targets)
+    return await call.leader.call(listings.node_summary, query.targets, query.state)
 
 
 @router.get("/holds")

@@ -67,6 +67,7 @@ def retry(state: State, workload: Workload, selection: Selection) -> Affected:
         numbers = _with_canceled_dependents(workload, numbers)
     workload.state, workload.finished = "active", None
     workload.ended -= numbers
+    workload.chart = None
     for number in numbers:
         unit = workload.units[number]
         unit.failures = unit.losses = unit.expiries = 0

@@ -41,10 +41,12 @@ def node_page(state: State, targets: str | None, after: int | None, limit: int) 
     return {"nodes": [describe(rank) for rank in page], "next": page.max() if more else None}
 
 
-def node_summary(state: State, targets: str | None) -> nodes.NodeSummary:
+def node_summary(state: State, targets: str | None, only: list[nodes.NodeState]) -> nodes.NodeSummary:
     cluster = state.cluster
     groups: list[nodes.NodeGroup] = []
     for name, members in cluster.states(ranks_named(cluster, targets)).items():
+        if only and name not in only:
+            continue
         by_reasons: dict[tuple[str, ...], list[int]] = {}
         for rank in members:
             reasons = () if name in ("up", "offline") else reasons_of(cluster, rank)

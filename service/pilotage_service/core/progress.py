@@ -83,7 +83,7 @@ class Waiting:
         return not self._pending
 
     def outcome(self, state: State, with_states: bool) -> Waited:
-        workload, reached = _still_here(state, self._workload), self.is_over()
+        workload, reached = still_here(state, self._workload), self.is_over()
         counts = workload.counts(self._numbers)
         ok = reached and "failed" not in counts and "canceled" not in counts
         waited: Waited = {"reached": reached, "ok": ok, "counts": counts}
@@ -105,7 +105,7 @@ class Watch:
         self.has_more = False
 
     def next_message(self, state: State) -> Progress:
-        workload = _still_here(state, self._workload)
+        workload = still_here(state, self._workload)
         numbers = workload.numbers if self._numbers is None else self._numbers
         news, self.has_more = IdSet(), False
         for name, told in self._told.items():
@@ -130,7 +130,7 @@ class Watch:
         }
 
 
-def _still_here(state: State, workload: Workload) -> Workload:
+def still_here(state: State, workload: Workload) -> Workload:
     if not workload.live:
         raise Unavailable(f"workload {workload.id} has left memory; ask again")
     workload.last_used = state.now

@@ -11,7 +11,7 @@ from pilotage_service.core.state import State
 
 
 def authenticate(state: State, secret: str) -> TokenRow:
-    token = state.tokens.get(_hash(secret))
+    token = state.tokens.get(hash_of(secret))
     if token is None or token.revoked:
         raise Unauthorized("the token was revoked" if token else "the token is not known to this service")
     return token
@@ -20,7 +20,7 @@ def authenticate(state: State, secret: str) -> TokenRow:
 def create(state: State, actor: str, name: str, role: Role, secret: str) -> NewToken:
     if name == "pilotage" or _named(state, name):
         raise Conflict(f"the name {quoted(name)} is taken")
-    token = _store(state, TokenRow(_hash(secret), name, role, state.now, revoked=False))
+    token = _store(state, TokenRow(hash_of(secret), name, role, state.now, revoked=False))
     state.record(actor, "create-token", (), "", f"{name} ({role})")
     return {**_info(token), "token": secret}
 
@@ -43,7 +43,7 @@ def replace(state: State, name: str, secret: str | None) -> None:
         del state.tokens[old.hash]
         state.out.tokens[old.hash] = None
     if secret:
-        _store(state, TokenRow(_hash(secret), name, "agent", state.now, revoked=False))
+        _store(state, TokenRow(hash_of(secret), name, "agent", state.now, revoked=False))
 
 
 def listing(state: State) -> TokenList:
@@ -53,7 +53,7 @@ def listing(state: State) -> TokenList:
 
 def ensure_admin(state: State, secret: str, *, replace: bool) -> bool:
     """Make `secret` an admin's token, unless it was revoked. With `replace` it becomes `admin` itself."""
-    if known := state.tokens.get(_hash(secret)):
+    if known := state.tokens.get(hash_of(secret)):
         return not known.revoked
     if replace and _named(state, "admin"):
         revoke(state, "pilotage", "admin")
@@ -62,7 +62,7 @@ def ensure_admin(state: State, secret: str, *, replace: bool) -> bool:
     return True
 
 
-def _hash(secret: str) -> str:
+def hash_of(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 

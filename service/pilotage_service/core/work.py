@@ -11,6 +11,7 @@ from pilotage.protocol.files import File
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.units import UNIT_STATES, UnitState
 from pilotage_service.core.rows import UnitRow, WorkloadRow
+from pilotage_service.core.timeline import Chart
 
 if TYPE_CHECKING:
     from pilotage_service.core.agent import Agent
@@ -185,6 +186,7 @@ class Workload:
     live: bool = False  # false while it is being built or loaded
     last_used: float = 0.0
     choices_as_of: object = None  # what its parties' `choices` were worked out from
+    chart: Chart | None = None  # once somebody has asked for its timeline
 
     @classmethod
     def of(cls, row: WorkloadRow) -> Self:

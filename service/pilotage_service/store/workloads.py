@@ -37,6 +37,14 @@ async def read_attempts(database: AsyncEngine, workload: int, unit: int) -> list
     return [row._asdict() for row in await fetch(database, query)]
 
 
+async def read_spans(
+    database: AsyncEngine, workload: int, numbers: list[int]
+) -> list[tuple[int, int, str, float | None, float, str]]:
+    columns = attempts.c["unit", "attempt", "host", "started", "ended", "outcome"]
+    query = select(*columns).where(attempts.c.workload == workload, attempts.c.unit.in_(numbers))
+    return await fetch(database, query.order_by("unit", "attempt"))
+
+
 async def discard_unfinished(database: AsyncEngine, epoch: int) -> None:
     """Undo the submissions that an earlier leader stored only in part."""
     leading = exists().where(lease.c.epoch == epoch)
