@@ -24,42 +24,53 @@ class Reshaping:
     needs_snapshot: bool = False
 
 
-_SAME_SHAPE = Reshaping()
-
-
-def announce(state: State, touched: IdSet, shape: Reshaping = _SAME_SHAPE) -> None:
+def announce(state: State, touched: IdSet, shape: Reshaping | None = None) -> None:
     """Send at most one message, for a request that may have changed the ranks in `touched`."""
     cluster, told = state.cluster, state.announced
-    if shape.needs_snapshot:
+    if shape and shape.needs_snapshot:
         cluster.refresh(cluster.ranks)
         told.up, told.excluded = cluster.up(cluster.ranks), cluster.excluded.copy()
         tell_agents(state, cluster.ranks)
         _step(state, None)
         return
-
-    touched = touched | shape.grown
+    touched = touched | shape.grown if shape else touched
     cluster.refresh(touched)
     up, excluded = cluster.up(touched), touched & cluster.excluded
-    was_up, was_excluded = touched & told.up, touched & told.excluded
-    changes = {
-        "grow": shape.grown and cluster.resources(shape.grown).encode(),
-        "include": (was_excluded | shape.grown) - excluded,
-        "exclude": excluded - was_excluded,
-        "up": up - was_up,
-        "down": ((was_up | shape.grown) - up) | shape.shrunk,
-        "property-add": {name: str(ranks) for name, ranks in shape.added.items()},
-        "property-remove": {name: str(ranks) for name, ranks in shape.removed.items()},
-        "expires": shape.grown and state.pilots and expiries(state, shape.grown),
-        "shrink": shape.shrunk,
-    }
-    told.up ^= up ^ was_up
-    told.excluded ^= excluded ^ was_excluded
-    if shape.shrunk:
-        told.up -= shape.shrunk
-        told.excluded -= shape.shrunk
+    if shape:  # a new rank starts as its opposite, so that the delta names it in one set of each pair
+        told.up |= shape.grown - up
+        told.excluded |= shape.grown - excluded
+    moves = _move(told.excluded, touched, excluded, "exclude", "include")
+    moves |= _move(told.up, touched, up, "up", "down")
     tell_agents(state, touched)
-    if delta := {key: value for key, value in changes.items() if value}:
+    if delta := _reshape(state, shape, moves) if shape else _written(moves):
         _step(state, delta)
+
+
+def _move(told: IdSet, touched: IdSet, members: IdSet, into: str, out_of: str) -> dict[str, IdSet]:
+    """Makes `members` the touched ranks that are in `told`, and says which moved."""
+    moved = members ^ (touched & told)
+    if not moved:
+        return {}
+    told ^= moved
+    return {into: moved & members, out_of: moved - members}
+
+
+def _written(moves: dict[str, IdSet]) -> dict[str, Any]:
+    return {key: str(ranks) for key, ranks in moves.items() if ranks}
+
+
+def _reshape(state: State, shape: Reshaping, moves: dict[str, IdSet]) -> dict[str, Any]:
+    state.announced.up -= shape.shrunk
+    state.announced.excluded -= shape.shrunk
+    delta = {
+        "grow": shape.grown and state.cluster.resources(shape.grown).encode(),
+        **_written(moves | {"down": moves.get("down", IdSet()) | shape.shrunk}),
+        "property-add": _written(shape.added),
+        "property-remove": _written(shape.removed),
+        "expires": shape.grown and state.pilots and expiries(state, shape.grown),
+        "shrink": str(shape.shrunk),
+    }
+    return {key: value for key, value in delta.items() if value}
 
 
 def snapshot(state: State) -> Snapshot:
@@ -92,5 +103,5 @@ def _step(state: State, changes: dict[str, Any] | None) -> None:
     delta = None
     if changes:
         message = {"type": "delta", "seq": told.seq, "cursor": told.cursor, **changes}
-        delta = to_json(message, fallback=str).decode()
+        delta = to_json(message).decode()
     state.out.events[told.seq] = EventRow(told.seq, told.cursor, delta)
