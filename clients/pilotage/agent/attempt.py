@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from signal import SIGKILL, SIGTERM
 
 from pilotage.agent.folder import Folder, remove_if_empty
+from pilotage.agent.forwarding import Forward
 from pilotage.agent.killer import Killer
 from pilotage.agent.launcher import Child
 from pilotage.agent.output import Capture
@@ -36,7 +37,7 @@ class Surroundings:
 class Attempt:
     def __init__(self, around: Surroundings, ticket: Ticket, mark: int, child: Child, started: float) -> None:
         self.ticket, self.mark, self.started = ticket, mark, started
-        self.key, self.cwd = ticket.run["key"], child.cwd
+        self.key, self.cwd, self.forwarding = ticket.run["key"], child.cwd, child.forwarding
         self.captures: dict[Stream, Capture] = {}
         self.peeks: list[Peek] = []
         self.is_watched = self.is_forgotten = False
@@ -62,6 +63,10 @@ class Attempt:
         if self._exit_code is None and not self._verdict:
             self._verdict = outcome, reason
         self._kill()
+
+    @property
+    def stores_files(self) -> bool:
+        return self.ticket.stages_files or self.forwarding is not None
 
     @property
     def was_killed_by_others(self) -> bool:
@@ -108,7 +113,7 @@ class Attempt:
             result["reason"] = reason
         return result
 
-    def _on_readable(self, stream: Stream) -> None:
+    def _on_readable(self, stream: Stream | Forward) -> None:
         self._read(stream)  # just once, so that a chatty unit takes turns with everything else
         if self._exit_code is not None and not self._child.pipes:
             self._kill()
@@ -119,7 +124,7 @@ class Attempt:
                 if not self._read(stream):
                     break
 
-    def _read(self, stream: Stream) -> bool:
+    def _read(self, stream: Stream | Forward) -> bool:
         """Whether there may be more at once."""
         try:
             data = os.read(self._child.pipes[stream], _READ_BYTES)
@@ -128,18 +133,25 @@ class Attempt:
         if not data:
             self._close(stream)
             return False
-        if stream not in self.captures:
-            self.captures[stream] = Capture(self._around.folder, self.key, stream)
         try:
-            self.captures[stream].add(data)
+            if isinstance(stream, Forward):
+                stream.data.write(data)
+            else:
+                if stream not in self.captures:
+                    self.captures[stream] = Capture(self._around.folder, self.key, stream)
+                self.captures[stream].add(data)
         except OSError as error:
-            reason = f"cannot keep its {stream} in {self._around.folder.path}: {error.strerror}"
-            self._verdict = self._verdict or ("failed", reason)
+            what = (
+                "what it forwards"
+                if isinstance(stream, Forward)
+                else f"its {stream} in {self._around.folder.path}"
+            )
+            self._verdict = self._verdict or ("failed", f"cannot keep {what}: {error.strerror}")
             self._kill()
         self.answer_peeks()
         return True
 
-    def _close(self, stream: Stream) -> None:
+    def _close(self, stream: Stream | Forward) -> None:
         pipe = self._child.pipes.pop(stream)
         if self.is_watched:
             self._around.loop.remove_reader(pipe)
@@ -164,6 +176,8 @@ class Attempt:
     def _end(self) -> None:
         self._has_ended = True
         self._cancel_timer()
+        if self.forwarding and (problem := self.forwarding.take_files()) and not self._exit_code:
+            self._verdict = self._verdict or ("failed", problem)
         if self._child.hostfile:
             self._child.hostfile.unlink(missing_ok=True)
         if self._child.sandbox and not self.ticket.stages_files:

@@ -29,6 +29,12 @@ class Filler:
         filled["command"] = self.text(command) if isinstance(command, str) else list(map(self.text, command))
         if "env" in spec:
             filled["env"] = {name: self.text(value) for name, value in spec["env"].items()}
+        if "forward_pipes" in spec:
+            filled["forward_pipes"] = {name: self.text(to) for name, to in spec["forward_pipes"].items()}
+        if "forward_files" in spec:
+            filled["forward_files"] = {
+                self.text(name): self.text(to) for name, to in spec["forward_files"].items()
+            }
         for key in ("cwd", "stdin", "stdout", "stderr"):
             if key in spec:
                 filled[key] = self.text(spec[key])

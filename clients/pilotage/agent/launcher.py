@@ -4,6 +4,7 @@
 them on itself for the moment of the call, and the child has them from its first instruction.
 """
 
+import fcntl
 import os
 import resource
 import shutil
@@ -16,9 +17,11 @@ from typing import TYPE_CHECKING
 import psutil
 
 from pilotage.agent.folder import HOSTS, Folder
+from pilotage.agent.forwarding import Forward, Forwarding
 from pilotage.agent.machine import GPU_MASKS, Machine
 from pilotage.agent.slots import Ticket
 from pilotage.agent.trees import MARK_VARIABLE, MARKS_BY_LIMIT, RLIMIT_LOCKS
+from pilotage.protocol.channel import Result
 from pilotage.protocol.text import quoted
 from pilotage.protocol.units import Stream
 
@@ -28,6 +31,9 @@ if TYPE_CHECKING:
 _WITHHELD = {"PILOTAGE_TOKEN", "PILOTAGE_ADMIN_TOKEN", "PILOTAGE_DB", *GPU_MASKS}
 _WITHHELD |= {"PILOTAGE_INDEX", "PILOTAGE_HOSTFILE", "PILOTAGE_NODES"}  # an agent may itself run as a unit
 _OUTPUTS: tuple[tuple[Stream, int], ...] = (("stdout", 1), ("stderr", 2))
+_FIRST_FORWARD = 3  # a shell can write only to descriptors below 10
+
+Pipes = dict[Stream | Forward, int]
 
 
 class CannotStart(Exception):
@@ -39,10 +45,11 @@ class Child:
     """`pipes` are the ends to read, which do not block."""
 
     pid: int
-    pipes: dict[Stream, int]
+    pipes: Pipes
     cwd: str
     sandbox: str | None
     hostfile: Path | None
+    forwarding: Forwarding | None
 
 
 class Launcher:
@@ -68,8 +75,8 @@ class Launcher:
 
     def start(self, ticket: Ticket, mark: int) -> Child:
         spec = ticket.spec
-        sandbox = hostfile = None
-        pipes: dict[Stream, int] = {}
+        sandbox = hostfile = forwarding = None
+        pipes: Pipes = {}
         given: dict[int, int] = {}  # the child's descriptor: ours
         try:
             if not (cwd := self.cwd_of(ticket)):
@@ -81,9 +88,12 @@ class Launcher:
             command = spec["command"]
             argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
             program = argv[0] if "/" in argv[0] else _find(argv[0], environment)
-            _open_streams(spec, given, pipes)
+            self._open_streams(ticket, given, pipes)
+            if "forward_pipes" in spec or "forward_files" in spec:
+                forwarding = Forwarding(spec, cwd, self._first_cwd if sandbox else cwd)
+                _open_forwards(forwarding, environment, given, pipes)
             pid = self._spawn(program, argv, environment, given, ticket, mark)
-            return Child(pid, pipes, cwd, sandbox, hostfile)
+            return Child(pid, pipes, cwd, sandbox, hostfile, forwarding)
         except (CannotStart, OSError, ValueError) as error:
             for pipe in pipes.values():
                 os.close(pipe)
@@ -96,6 +106,28 @@ class Launcher:
             os.chdir("/")
             for descriptor in set(given.values()):
                 os.close(descriptor)
+
+    def note_end(self, ticket: Ticket, result: Result) -> None:
+        """For subclasses. The unit's processes are gone, and its cores are about to be given out again."""
+
+    def _open_streams(self, ticket: Ticket, given: dict[int, int], pipes: Pipes) -> None:
+        spec = ticket.spec
+        if "stdin" in spec:
+            given[0] = _open("stdin", spec["stdin"], os.O_RDONLY)
+        for stream, theirs in _OUTPUTS:
+            if stream in spec:
+                # Appending lets stdout and stderr share a file, under whatever names.
+                given[theirs] = _open(
+                    stream, spec[stream], os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+                )
+            else:
+                pipes[stream], given[theirs] = os.pipe()
+                os.set_blocking(pipes[stream], False)
+
+    def _cpus_for(self, ticket: Ticket) -> list[int] | None:
+        """None leaves it unpinned. An MPI launcher does its own pinning."""
+        cpus = self._machine.cpus
+        return [cpus[id] for id in ticket.cores] if cpus and "hosts" not in ticket.run else None
 
     def _make_sandbox(self, ticket: Ticket) -> str:
         try:
@@ -139,13 +171,13 @@ class Launcher:
         ticket: Ticket,
         mark: int,
     ) -> int:
-        actions = [(os.POSIX_SPAWN_DUP2, given.get(theirs, self._null), theirs) for theirs in (0, 1, 2)]
-        cpus = None if "hosts" in ticket.run else self._machine.cpus  # an MPI launcher does its own pinning
+        actions = [(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in ({0: self._null} | given).items()]
+        cpus = self._cpus_for(ticket)
         try:
             if self._own_mark:
                 resource.setrlimit(RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
             if sys.platform == "linux" and cpus:
-                os.sched_setaffinity(0, [cpus[id] for id in ticket.cores])
+                os.sched_setaffinity(0, cpus)
             return os.posix_spawn(
                 program, argv, environment, file_actions=actions, setsid=True, setsigdef=self._ignored
             )
@@ -176,16 +208,18 @@ def _find(name: str, environment: dict[bytes, bytes]) -> str:
     raise CannotStart(f"the program {quoted(name)} was not found in PATH {quoted(path)}")
 
 
-def _open_streams(spec: "UnitSpec", given: dict[int, int], pipes: dict[Stream, int]) -> None:
-    if "stdin" in spec:
-        given[0] = _open("stdin", spec["stdin"], os.O_RDONLY)
-    for stream, theirs in _OUTPUTS:
-        if stream in spec:
-            # Appending lets stdout and stderr share a file, under whatever names.
-            given[theirs] = _open(stream, spec[stream], os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
-        else:
-            pipes[stream], given[theirs] = os.pipe()
-            os.set_blocking(pipes[stream], False)
+def _open_forwards(
+    forwarding: Forwarding, environment: dict[bytes, bytes], given: dict[int, int], pipes: Pipes
+) -> None:
+    past_theirs = _FIRST_FORWARD + len(forwarding.pipes)
+    for theirs, (variable, forward) in enumerate(forwarding.pipes.items(), _FIRST_FORWARD):
+        pipes[forward], ours = os.pipe()
+        try:  # or setting up one of the child's descriptors could close the source of the next
+            given[theirs] = fcntl.fcntl(ours, fcntl.F_DUPFD_CLOEXEC, past_theirs)
+        finally:
+            os.close(ours)
+        os.set_blocking(pipes[forward], False)
+        environment[variable.encode()] = b"%d" % theirs
 
 
 def _open(stream: str, path: str, flags: int) -> int:

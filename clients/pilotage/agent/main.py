@@ -47,8 +47,9 @@ class Agent:
         attributes: dict[str, str],
         cache_size: int,
         pilot: PilotFile | None,
+        make_launcher: Callable[[Machine, str, Folder], Launcher] = Launcher,
     ) -> None:
-        self._id = os.urandom(8).hex()
+        self._id, self._make_launcher = os.urandom(8).hex(), make_launcher
         self._host, self._machine, self._attributes = host, machine, attributes
         self._cache_size, self._pilot = cache_size, pilot
         home = Path(pilot.scratch) if pilot else default_home().absolute()
@@ -71,7 +72,8 @@ class Agent:
             raise self._failure
 
     async def _serve(self, lifeline: bool) -> None:
-        launcher, transfers = Launcher(self._machine, self._host, self._folder), Transfers(self._locator)
+        launcher = self._make_launcher(self._machine, self._host, self._folder)
+        transfers = Transfers(self._locator)
         shared = self._pilot.shared_cache if self._pilot else None
         cache = Cache(self._folder, self._cache_size, shared, transfers)
         marks, memory = marks_of(self._id), self._machine.memory

@@ -81,7 +81,7 @@ class Runner:
         self._forget(forget)
         for attempt in self._unreported.values():
             self._say_running(attempt)
-            if attempt.ticket.stages_files:
+            if attempt.stores_files:
                 self._unannounced[attempt] = 0
         self._tick_soon()
         self.report_is_due.set()
@@ -295,8 +295,10 @@ class Runner:
         self._unwatched.pop(attempt, None)
         self._slots.release(attempt.ticket, time.monotonic())
         self._killer.sweep_soon()
-        self.uploads.add(attempt)
-        if attempt in self.uploads.under_way and attempt.ticket.stages_files:
+        result = attempt.result()
+        self._launcher.note_end(attempt.ticket, result)
+        self.uploads.add(attempt, result)
+        if attempt in self.uploads.under_way and attempt.stores_files:
             self._unannounced[attempt] = time.monotonic()
         self._advance()
 
@@ -308,7 +310,7 @@ class Runner:
             del self._unreported[attempt.key]
             self.outbox.add_result(result)
             self._tick_soon()
-            if attempt.ticket.stages_files:  # it comes later than the end of its attempt
+            if attempt.stores_files:  # it comes later than the end of its attempt
                 self._advance()
         attempt.answer_peeks()
         self._notice_emptiness()

@@ -1,4 +1,4 @@
-"""Holds back each result until what goes with it is stored: long output, outputs, or a checkpoint."""
+"""Holds back each result until what goes with it is stored: output, files, or what it forwards."""
 
 import asyncio
 import logging
@@ -35,6 +35,7 @@ class _Upload:
     harvest: Harvest | None = None
     is_settled: bool = False  # nothing that is still to be stored bears on its outcome
     is_stopped: bool = False
+    is_forwarding: bool = False  # too late to cancel
 
 
 class Uploads:
@@ -44,23 +45,25 @@ class Uploads:
         self.under_way: dict[Attempt, _Upload] = {}
         self._transfers, self._deliver, self._in_pilot = transfers, deliver, in_pilot
         self._threads = ThreadPoolExecutor(_AT_ONCE)
+        self._forwarder = ThreadPoolExecutor(1)  # so that data arrives in the order that units ended
         self._loop = asyncio.get_running_loop()
         self._leaving: asyncio.Future[tuple[Outcome, str]] = self._loop.create_future()
 
     def __len__(self) -> int:
         return len(self.under_way)
 
-    def add(self, attempt: Attempt) -> None:
-        result, is_spooled = attempt.result(), False
+    def add(self, attempt: Attempt, result: Result) -> None:
+        is_spooled = False
         for stream, capture in attempt.captures.items():
             if capture.spool:
                 is_spooled = True
             else:
                 result[stream] = capture.inline()
         is_in_doubt = self._in_pilot and attempt.was_killed_by_others
-        if is_spooled or is_in_doubt or attempt.ticket.stages_files:
+        is_open = is_in_doubt or attempt.stores_files
+        if is_spooled or is_open:
             upload = self.under_way[attempt] = _Upload(result)
-            upload.is_settled = not (is_in_doubt or attempt.ticket.stages_files)
+            upload.is_settled = not is_open
             upload.task = asyncio.create_task(self._store_all(attempt, upload, is_in_doubt))
             upload.task.add_done_callback(lambda _: self._finish(attempt))
         else:
@@ -73,7 +76,9 @@ class Uploads:
 
     def cancel(self, attempt: Attempt) -> None:
         upload = self.under_way.get(attempt)
-        if upload and not upload.is_settled and upload.result["outcome"] != "canceled":
+        if not upload or upload.is_settled or upload.is_forwarding:
+            return
+        if upload.result["outcome"] != "canceled":
             upload.result["outcome"] = "canceled"
             self.drop(attempt)
 
@@ -94,6 +99,7 @@ class Uploads:
 
     def close(self) -> None:
         self._threads.shutdown()
+        self._forwarder.shutdown()
 
     def _stop(self, upload: _Upload, *, keep_sandbox: bool) -> None:
         upload.is_stopped = True
@@ -116,6 +122,12 @@ class Uploads:
             elif harvest.problem and kind == "checkpoint":
                 log.warning("unit %s: %s", attempt.ticket.run["name"], harvest.problem)
                 result.pop("checkpoint", None)  # a part of one must not replace the last whole one
+        if attempt.forwarding and result["outcome"] == "done" and not attempt.is_forgotten:
+            upload.is_forwarding, append = True, attempt.forwarding.append
+            if problem := await self._loop.run_in_executor(
+                self._forwarder, append, lambda: upload.is_stopped
+            ):
+                result["outcome"], result["reason"] = "failed", problem
         upload.is_settled = True
         for stream, capture in attempt.captures.items():
             if capture.spool and not attempt.is_forgotten:
@@ -146,6 +158,8 @@ class Uploads:
     def _finish(self, attempt: Attempt) -> None:
         upload = self.under_way.pop(attempt)
         result = upload.result
+        if attempt.forwarding:
+            self._forwarder.submit(attempt.forwarding.close)  # after an append that is still under way
         if not upload.task.cancelled() and (error := upload.task.exception()):
             log.error("cannot store the files of %s", attempt.ticket.run["name"], exc_info=error)
             result["outcome"], result["reason"] = "failed", f"cannot store its files: {error!r}"

@@ -20,6 +20,7 @@ MAX_KEPT_OUTPUT = 64 * 2**20  # more than this stays in a file on the node
 MAX_CHANNEL_BYTES = 16 * 2**20  # one message from an agent
 MAX_BLOB_BYTES = 2**40
 MAX_INLINE_FILE = 16 * 2**10  # a larger file goes to the blob store
+MAX_FORWARDED_FILE = 2**20
 MAX_SMALL_FILES = 1000  # read in one request
 MAX_FILES = 100_000  # that one unit stages in, or out
 MAX_ATTRIBUTES = 256  # of a unit, or of a node
