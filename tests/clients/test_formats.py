@@ -63,7 +63,11 @@ def test_yaml_keeps_what_was_written(reading):
         ("json", '{"units": [],\n"units": []}', ":2: duplicate key 'units'"),
         ("toml", 'name = "a"\nname = "b"\n', ":2: .*duplicate key"),
         ("json", '{\n"units": [,]}', ":2: not valid JSON"),
-        ("yaml", "units:\n\t- command: x", ":2: not valid YAML"),
+        ("yaml", "units:\n\t- command: x", r":2: not valid YAML.* near '\\t- command"),
+        ("yaml", "name: a\nopen:\xa0yes\nunits: []", r":2: not valid YAML.* near 'open:\\xa0yes'"),
+        ("toml", "name =\xa0'x'", r":1: not valid TOML.* near .*\\xa0"),
+        ("yaml", "units:\n- command: x\n  cores: 1.5", ":3: unit 0: cores: .* not '1.5'"),
+        ("json", '{"units": [{"command": "x", "cores": true}]}', "cores: .* not True"),
         ("yaml", "units:\n- command: {{index}}", ":2: .* in quotes"),
         ("yaml", "units: []\n---\nunits: []", ":3: .*second document"),
         ("yaml", "units: !!python/name:os.getcwd", ":1: .*tag"),
@@ -89,3 +93,8 @@ def test_yaml_attributes_without_quotes_are_numbers_and_flags(reading):
     [unit] = reading("yaml", f"units:\n- command: x\n  nodes: 2\n  attributes: {attributes}")["units"]
     typed = {"N": 5, "R": -1.5, "B": True, "Q": "5", "Z": "007", "L": [1, "x"], "FileSizes": {"1": 2}}
     assert (unit["nodes"], unit["attributes"]) == (2, typed)
+
+
+def test_yaml_reads_a_number_or_a_flag_wherever_one_is_wanted(reading):
+    workload = reading("yaml", "pilots: [3, 4]\nopen: True\nmax_failures: 2")
+    assert workload == {"name": "w", "pilots": [3, 4], "open": True, "max_failures": 2}

@@ -44,3 +44,9 @@ def test_a_bad_config_is_refused_at_its_line(tmp_path, line, cause):
         read_config(path)
     assert str(refusal.value).startswith(f"{path}:2: ")
     assert cause in str(refusal.value)
+
+
+def test_yaml_takes_numbers(tmp_path):
+    (path := tmp_path / "site.yaml").write_text("max_pilots: 3\npoll_interval: 2.5\naccount: 007")
+    config = read_config(path)
+    assert (config.max_pilots, config.poll_interval, config.account) == (3, 2.5, "007")

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from pilotage.formats import yaml_file
-from pilotage.formats.errors import Malformed, Place
+from pilotage.formats.errors import Malformed, Place, near
 from pilotage.protocol.text import quoted
 
 
@@ -13,7 +13,8 @@ def parse(text: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_without_duplicates)
     except json.JSONDecodeError as error:
-        raise Malformed(f"not valid JSON: {error.msg} (column {error.colno})", error.lineno) from None
+        where = near(text, error.lineno, error.colno)
+        raise Malformed(f"not valid JSON: {error.msg}{where}", error.lineno) from None
     except Malformed as duplicate:
         try:
             yaml_file.parse(text)

@@ -45,8 +45,9 @@ class Source:
 
     def checked(self, shape: type[T], document: dict[str, Any]) -> T:
         """Errors are in the service's words. TOML's times, as in `timeout = 01:30:00`, count as text."""
+        encoded = json.dumps(document, default=str).encode()
         try:
-            return validate(TypeAdapter(shape), json.dumps(document, default=str).encode())
+            return validate(TypeAdapter(shape), encoded, strict=self.format is not yaml_file)
         except Invalid as error:
             assert isinstance(error.__cause__, ValidationError)
             first = min(error.__cause__.errors(), key=lambda problem: problem["type"] == "missing")

@@ -4,7 +4,7 @@ import re
 import tomllib
 from typing import Any
 
-from pilotage.formats.errors import Malformed, Place
+from pilotage.formats.errors import Malformed, Place, near
 
 _LONG_STRING = re.compile(r'"""(?:\\.|[^\\])*?"""|' r"'''.*?'''", re.DOTALL)
 _UNIT = re.compile(r"\s*\[\[\s*units\s*\]\]")
@@ -15,11 +15,12 @@ def parse(text: str) -> Any:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        where = re.fullmatch(r"(.*) \(at line (\d+), (column \d+)\)", str(error), re.DOTALL)
+        where = re.fullmatch(r"(.*) \(at line (\d+), column (\d+)\)", str(error), re.DOTALL)
         if not where:
             raise Malformed(f"not valid TOML: {error}") from None
         cause = where[1].replace("Cannot overwrite a value", "duplicate key")
-        raise Malformed(f"not valid TOML: {cause} ({where[3]})", int(where[2])) from None
+        line, column = int(where[2]), int(where[3])
+        raise Malformed(f"not valid TOML: {cause}{near(text, line, column)}", line) from None
 
 
 def lines(text: str) -> dict[Place, int]:

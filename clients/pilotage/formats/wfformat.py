@@ -14,7 +14,7 @@ from pilotage.formats.pmc_file import TRANSFORMATION
 from pilotage.formats.source import Source
 from pilotage.protocol.files import FILE_SIZES
 from pilotage.protocol.limits import MAX_BLOB_BYTES, MAX_DEVICES
-from pilotage.protocol.text import quoted
+from pilotage.protocol.text import printable, quoted
 from pilotage.protocol.workload import UnitSpec, WorkloadSpec
 
 VERSIONS = ("1.5", "1.6")
@@ -192,7 +192,8 @@ def _plain_names(ids: Iterable[str]) -> dict[str, str]:
 def _transformation(task: _Task, run: _Run) -> str:
     """Nextflow records a whole script as the program, and the kind of task as its name."""
     program = (run.get("command") or {}).get("program") or ""
-    return _ODD.sub("_", program if len(program.split()) == 1 else task.get("name", ""))[-_NAME_LENGTH:]
+    kind = program if len(program.split()) == 1 else task.get("name", "")
+    return "_".join(printable(word) for word in kind.split())[-_NAME_LENGTH:]
 
 
 def _put_the_critical_path_first(units: dict[str, UnitSpec]) -> None:

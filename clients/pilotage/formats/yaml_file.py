@@ -11,13 +11,10 @@ from typing import Any
 
 import yaml
 
-from pilotage.formats.errors import Malformed, Place
+from pilotage.formats.errors import Malformed, Place, near
 from pilotage.protocol.limits import MAX_DOCUMENT_BYTES
 from pilotage.protocol.text import quoted
 
-_WHOLE_NUMBERS = frozenset({"cores", "gpus", "memory", "nodes", "priority", "retries", "max_failures"})
-_FLAGS = frozenset({"open", "rerun"})
-_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NOTHING = ("", "~", "null", "Null", "NULL")
 _DEEPEST = 32
 _VALUE_BYTES = 16  # what a value counts for beyond its text, so that a bomb of empty lists is one too
@@ -28,13 +25,8 @@ class DuplicateKey(Malformed):
 
 
 def parse(text: str) -> Any:
-    document = _Builder(text).build()
-    if isinstance(document, dict):
-        units = document.get("units")
-        for mapping in [document, *units] if isinstance(units, list) else [document]:
-            if isinstance(mapping, dict):
-                _read_numbers_and_flags(mapping)
-    return document
+    """Numbers and flags are still text: the shape that the document is checked against converts them."""
+    return _Builder(text).build()
 
 
 def lines(text: str) -> dict[Place, int]:
@@ -44,12 +36,16 @@ def lines(text: str) -> dict[Place, int]:
     return found
 
 
-def _read_numbers_and_flags(mapping: dict[str, Any]) -> None:
-    for key, value in mapping.items():
-        if key in _FLAGS and isinstance(value, str):
-            mapping[key] = _TRUTH.get(value.lower(), value)
-        elif key in _WHOLE_NUMBERS and isinstance(value, str) and re.fullmatch(r"[-+]?[0-9]{1,20}", value):
-            mapping[key] = int(value)
+def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Malformed:
+    """A bad token is blamed where it starts, since the scanner may notice it many lines later."""
+    mark, start, cause = error.problem_mark, error.context_mark, f"not valid YAML: {error.problem}"
+    if start and isinstance(error, yaml.scanner.ScannerError):
+        mark = start
+    elif start:
+        cause += f" {error.context} from line {start.line + 1}"
+    if not mark:
+        return Malformed(cause)
+    return Malformed(cause + near(text, mark.line + 1, mark.column + 1), mark.line + 1)
 
 
 def _typed(text: str) -> str | float:
@@ -87,11 +83,7 @@ class _Builder:
                 self._line = event.start_mark.line + 1 if event.start_mark else self._line
                 self._take(event)
         except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else None
-            context = (
-                f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-            )
-            raise Malformed(f"not valid YAML: {error.problem}{context}", line) from None
+            raise _syntax_error(error, self._text) from None
         except yaml.reader.ReaderError as error:
             line = self._text.encode().count(b"\n", 0, error.position) + 1
             raise Malformed(f"not valid YAML: {error.reason}", line) from None

@@ -16,12 +16,12 @@ T = TypeVar("T")
 _MOST_SHOWN = 3
 
 
-def validate(adapter: TypeAdapter[T], json: bytes | bytearray) -> T:
-    """Raises `Invalid`, whose cause is pydantic's error."""
+def validate(adapter: TypeAdapter[T], json: bytes | bytearray, *, strict: bool = True) -> T:
+    """Raises `Invalid`, whose cause is pydantic's error. Unless `strict`, text may be a number or a flag."""
     if json.startswith(codecs.BOM_UTF8):
         json = json[len(codecs.BOM_UTF8) :]
     try:
-        return adapter.validate_json(json, strict=True)
+        return adapter.validate_json(json, strict=strict)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         document = from_json(json) if first["loc"][:1] == ("units",) else None
