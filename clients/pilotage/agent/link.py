@@ -12,6 +12,7 @@ from pilotage.agent.runner import Runner
 from pilotage.protocol.channel import CHANNEL_PATH, Hello, Welcome
 from pilotage.protocol.problems import Conflict, PilotageError, Unavailable
 from pilotage.sdk.locator import Endpoint, Locator
+from pilotage.sdk.lookout import Wait
 from pilotage.sdk.pauses import pauses
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,8 @@ class Link:
         failure = Unavailable("the service does not answer")
         for endpoint in self._locator.endpoints():
             try:
-                return await self._visit(endpoint)
+                with self._locator.lookout.waiting_for(endpoint) as wait:
+                    return await self._visit(endpoint, wait)
             except InvalidStatus as error:
                 status = error.response.status_code
                 if status in _TOKEN_REFUSALS:
@@ -65,7 +67,7 @@ class Link:
                 failure = Unavailable(f"cannot reach {endpoint.url}: {str(error) or 'no answer'}")
         raise failure
 
-    async def _visit(self, endpoint: Endpoint) -> None:
+    async def _visit(self, endpoint: Endpoint, wait: Wait) -> None:
         socket = await connect(
             "ws" + endpoint.url.removeprefix("http") + CHANNEL_PATH,
             additional_headers=endpoint.headers,
@@ -77,13 +79,14 @@ class Link:
             max_size=None,
         )
         try:
+            wait.uses(socket, socket.transport.get_extra_info("socket"))
             welcome = await self._greet(socket)
             log.info(
                 "connected to %s as rank %d, with cores %s", endpoint.url, welcome["rank"], welcome["cores"]
             )
             self.was_welcomed, self._pauses = True, pauses()
             self._runner.on_welcome(welcome)
-            await self._converse(socket, welcome["heartbeat"])
+            await self._converse(socket, welcome["heartbeat"], wait)
         finally:
             self._runner.on_disconnect()
             socket.transport.abort()  # a closing handshake would wait for a service that may be silent
@@ -97,20 +100,21 @@ class Link:
         welcome: Welcome = answer
         return welcome
 
-    async def _converse(self, socket: ClientConnection, heartbeat: float) -> None:
+    async def _converse(self, socket: ClientConnection, heartbeat: float, wait: Wait) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._listen(socket))
+                tasks.create_task(self._listen(socket, wait))
                 tasks.create_task(self._speak(socket))
                 tasks.create_task(self._keep_time(heartbeat))
         except* _BREAKS as errors:
             if not self.is_over:
                 log.warning("lost the service: %s", errors.exceptions[0])
 
-    async def _listen(self, socket: ClientConnection) -> None:
+    async def _listen(self, socket: ClientConnection, wait: Wait) -> None:
         while True:
             self._runner.follow(json.loads(await socket.recv()))
             self._has_heard = True
+            wait.heard()
 
     async def _speak(self, socket: ClientConnection) -> None:
         """Nothing follows a goodbye: a pilot's token ends with it, and a refusal would overtake the ack."""

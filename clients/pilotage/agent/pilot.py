@@ -2,13 +2,12 @@
 
 import json
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import quoted
-from pilotage.sdk.locator import Endpoint, Locator
+from pilotage.sdk.locator import Locator
 
 _REQUIRED = ("url", "token", "scratch")
 
@@ -55,7 +54,4 @@ class PilotFile:
 class PilotLocator(Locator):
     def __init__(self, pilot: PilotFile) -> None:
         super().__init__(pilot.url, pilot.token)
-        self._pilot = pilot
-
-    def endpoints(self) -> Iterator[Endpoint]:
-        return (replace(endpoint, ca=self._pilot.ca or endpoint.ca) for endpoint in super().endpoints())
+        self._ca = pilot.ca or self._ca

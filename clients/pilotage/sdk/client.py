@@ -73,7 +73,9 @@ class Client(_BaseClient[httpx.Client], Blocking):
             return None
         endpoint, request = step
         try:
-            return self._pool(endpoint).send(request)
+            with self.locator.lookout.waiting_for(endpoint) as wait:
+                request.extensions["trace"] = wait.trace
+                return self._pool(endpoint).send(request)
         except httpx.RequestError as error:
             return error
 
@@ -134,7 +136,9 @@ class AsyncClient(_BaseClient[httpx.AsyncClient], Awaiting):
             return None
         endpoint, request = step
         try:
-            return await self._pool(endpoint).send(request)
+            with self.locator.lookout.waiting_for(endpoint) as wait:
+                request.extensions["trace"] = wait.trace_async
+                return await self._pool(endpoint).send(request)
         except httpx.RequestError as error:
             return error
 

@@ -32,7 +32,8 @@ class Subscription:
     """All that a follower decides: where to connect, from which cursor, and how long to pause."""
 
     def __init__(self, path: str, locator: Locator, **options: Unpack[FollowOptions]) -> None:
-        self._path, self._locator = path, locator
+        self._path, self._locator, self.lookout = path, locator, locator.lookout
+        self._began = time.monotonic()
         self._cursor = options.get("after")
         self._silence = options.get("silence", SILENCE_SECONDS)
         self._keep_trying = options.get("wait_for_service", True)
@@ -70,6 +71,7 @@ class Subscription:
 
     def ended(self, endpoint: Endpoint, outcome: Outcome) -> None:
         """Note why a try ended, and raise if trying again cannot help."""
+        self._locator.was_reached |= isinstance(outcome, httpx.Response)
         if self.is_over:
             return
         if isinstance(outcome, httpx.Response) and outcome.is_success:
@@ -84,7 +86,8 @@ class Subscription:
 
     def pause(self) -> float:
         """Seconds until the next round."""
-        if self._failure and not self._keep_trying:
+        may_take_over = time.monotonic() < self._began + self._locator.takeover_seconds
+        if self._failure and not (self._keep_trying or may_take_over):
             raise self._failure
         return next(self._pauses)
 
@@ -106,12 +109,15 @@ def follow(subscription: Subscription, pool: Callable[[Endpoint], httpx.Client])
     while True:
         for endpoint, request in subscription.tries():
             try:
-                with closing(pool(endpoint).send(request, stream=True)) as response:
-                    if response.is_success:
-                        for chunk in response.iter_bytes():
-                            yield from subscription.messages(chunk)
-                    else:
-                        response.read()
+                with subscription.lookout.waiting_for(endpoint) as wait:
+                    request.extensions["trace"] = wait.trace
+                    with closing(pool(endpoint).send(request, stream=True)) as response:
+                        if response.is_success:
+                            for chunk in response.iter_bytes():
+                                wait.heard()
+                                yield from subscription.messages(chunk)
+                        else:
+                            response.read()
                 subscription.ended(endpoint, response)
             except httpx.RequestError as error:
                 subscription.ended(endpoint, error)
@@ -128,13 +134,16 @@ async def follow_async(
     while True:
         for endpoint, request in subscription.tries():
             try:
-                async with aclosing(await pool(endpoint).send(request, stream=True)) as response:
-                    if response.is_success:
-                        async for chunk in response.aiter_bytes():
-                            for message in subscription.messages(chunk):
-                                yield message
-                    else:
-                        await response.aread()
+                with subscription.lookout.waiting_for(endpoint) as wait:
+                    request.extensions["trace"] = wait.trace_async
+                    async with aclosing(await pool(endpoint).send(request, stream=True)) as response:
+                        if response.is_success:
+                            async for chunk in response.aiter_bytes():
+                                wait.heard()
+                                for message in subscription.messages(chunk):
+                                    yield message
+                        else:
+                            await response.aread()
                 subscription.ended(endpoint, response)
             except httpx.RequestError as error:
                 subscription.ended(endpoint, error)

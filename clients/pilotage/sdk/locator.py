@@ -12,7 +12,9 @@ from urllib.parse import urlsplit
 from pilotage.protocol.access import AccessFile, default_home, is_safe_to_use, read_access
 from pilotage.protocol.problems import Invalid, Unauthorized, Unavailable
 from pilotage.protocol.text import quoted
+from pilotage.sdk.lookout import Lookout
 
+_TAKEOVER_SECONDS = 15.0  # with room to spare
 _VISIBLE_ASCII = re.compile(r"[!-~]+")
 
 
@@ -64,13 +66,20 @@ class Locator:
         self._home = Path(home) if home else default_home()
         self._access: AccessFile | None = None
         self.was_reached = False  # whether a service ever took a request
+        self.has_standby = len(set(self._urls)) > 1 and bool(self._token)
+        self.lookout = Lookout(self)
+
+    @property
+    def takeover_seconds(self) -> float:
+        """How long to go on trying while no endpoint leads."""
+        return _TAKEOVER_SECONDS if self.has_standby and self.was_reached else 0.0
 
     def endpoints(self) -> Iterator[Endpoint]:
         """The endpoints to try for one request. Take the next only if the last one failed."""
         if self._urls and self._token:
-            for url in list(self._urls):
-                yield Endpoint(url, self._token, self._ca or self._certificate_in_file(url))
-                self._urls.sort(key=url.__eq__)  # it failed, so it goes last
+            for url in self._urls:
+                yield self._endpoint_at(url)
+                self._urls = sorted(self._urls, key=url.__eq__)  # it failed, so it goes last
             return
         known = self._access
         if known and is_safe_to_use(known):
@@ -80,6 +89,15 @@ class Locator:
         self._access = access
         if access != known:
             yield self._endpoint_in(access)
+
+    def others(self, endpoint: Endpoint) -> list[Endpoint]:
+        return [self._endpoint_at(url) for url in self._urls if url != endpoint.url]
+
+    def prefer(self, endpoint: Endpoint) -> None:
+        self._urls = sorted(self._urls, key=endpoint.url.__ne__)
+
+    def _endpoint_at(self, url: str) -> Endpoint:
+        return Endpoint(url, self._token, self._ca or self._certificate_in_file(url))
 
     def _endpoint_in(self, access: AccessFile) -> Endpoint:
         return Endpoint(access["url"], self._token or access["token"], self._ca or access.get("ca"))

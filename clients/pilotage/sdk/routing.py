@@ -21,6 +21,7 @@ Outcome = httpx.Response | httpx.RequestError
 Exchanges = Generator[tuple[Endpoint, httpx.Request] | Pause, Outcome | None, T]
 
 CONNECT_SECONDS = 5.0
+_LONGEST_TAKEOVER_PAUSE = 0.5
 _IDLE_SECONDS = 2.0  # drop an idle connection before the service does, lest a request cross its close
 
 log = logging.getLogger("pilotage.client")
@@ -67,19 +68,36 @@ def routed(steps: Steps[T], locator: Locator, timeout: float) -> Exchanges[T]:
 
 
 def _deliver(request: Request, locator: Locator, timeout: float) -> Exchanges[httpx.Response]:
+    """Outlasts a takeover. What must not be repeated is sent only once the leader has been found."""
+    if not request.repeatable:
+        if locator.has_standby:
+            yield from _deliver(Request("GET", "/readyz"), locator, timeout)
+        return (yield from _try_each(request, locator, timeout))
+    between, first_failure = pauses(), None
+    while True:
+        try:
+            return (yield from _try_each(request, locator, timeout))
+        except Unavailable:
+            first_failure = first_failure or time.monotonic()
+            if time.monotonic() - first_failure >= min(locator.takeover_seconds, request.timeout or timeout):
+                raise
+        yield Pause(min(next(between), _LONGEST_TAKEOVER_PAUSE))
+
+
+def _try_each(request: Request, locator: Locator, timeout: float) -> Exchanges[httpx.Response]:
     failures = []
     for endpoint in locator.endpoints():
         outcome = yield endpoint, encode(request, endpoint, timeout)
         assert outcome is not None
-        locator.was_reached |= not isinstance(outcome, httpx.ConnectError | httpx.ConnectTimeout)
+        was_sent = not isinstance(outcome, httpx.ConnectError | httpx.ConnectTimeout)
+        locator.was_reached |= was_sent
         if isinstance(outcome, httpx.Response) and outcome.is_success:
             return outcome
         error = error_of(outcome, endpoint)
         if not isinstance(error, Unavailable):
             raise error
         failures.append(str(error))
-        never_taken = isinstance(outcome, httpx.Response | httpx.ConnectError | httpx.ConnectTimeout)
-        if not (request.repeatable or never_taken):
+        if was_sent and not request.repeatable:  # even after a 503, it may have been stored
             break
     raise Unavailable("; ".join(failures))
 

@@ -12,19 +12,19 @@ import os
 import socket
 import threading
 import time
-from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from http.client import HTTPConnection, HTTPException, HTTPResponse
 from pathlib import Path
 from typing import BinaryIO, TypeVar
-from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import urlsplit
 
 from pilotage.protocol.problems import Invalid, PilotageError, Unavailable
+from pilotage.sdk.dialing import dial
 from pilotage.sdk.locator import Endpoint, Locator
+from pilotage.sdk.lookout import Wait
 from pilotage.sdk.pauses import pauses
 
 T = TypeVar("T")
@@ -169,7 +169,8 @@ class Transfers:
                 failure = Unavailable("the service does not answer")
                 for endpoint in self._locator.endpoints():
                     try:
-                        return self._exchange(endpoint, method, route, headers(), body, receive, progress)
+                        with self._locator.lookout.waiting_for(endpoint) as wait:
+                            return self._exchange(wait, method, route, headers(), body, receive, progress)
                     except Unavailable as error:
                         failure = Unavailable(f"{endpoint.url}: {error}")
                 raise failure
@@ -180,7 +181,7 @@ class Transfers:
 
     def _exchange(
         self,
-        endpoint: Endpoint,
+        wait: Wait,
         method: str,
         route: str,
         headers: dict[str, str],
@@ -188,8 +189,10 @@ class Transfers:
         receive: Callable[[HTTPResponse], T],
         progress: Progress,
     ) -> T:
+        endpoint = wait.endpoint
         connection, is_reusable = self._connection_to(endpoint), False
         try:
+            wait.uses(connection, connection.sock)
             if self._closed.is_set():
                 raise Unavailable("the transfer was broken off")
             size = os.fstat(body.fileno()).st_size if body else 0
@@ -220,28 +223,11 @@ class Transfers:
                     self._busy.add(connection)
                     return connection
                 connection.close()
-        connection = _on_wire(_connect, endpoint)
+        connection = _on_wire(dial, endpoint, _CONNECT_SECONDS)
+        connection.sock.settimeout(_SILENT_SECONDS)
         with self._lock:
             self._busy.add(connection)
         return connection
-
-
-def _connect(endpoint: Endpoint) -> HTTPConnection:
-    url, context = urlsplit(endpoint.url), endpoint.ssl_context()
-    proxy = endpoint.may_use_proxy and not proxy_bypass(url.netloc) and getproxies().get(url.scheme)
-    first = urlsplit(proxy if "//" in proxy else f"//{proxy}") if proxy else url
-    address = first.netloc.rpartition("@")[2]
-    if context:
-        connection: HTTPConnection = HTTPSConnection(address, timeout=_CONNECT_SECONDS, context=context)
-    else:
-        connection = HTTPConnection(address, timeout=_CONNECT_SECONDS)
-    if proxy:
-        login = b64encode(unquote(f"{first.username}:{first.password or ''}").encode()).decode()
-        headers = {"Proxy-Authorization": f"Basic {login}"} if first.username else {}
-        connection.set_tunnel(url.netloc, headers=headers)
-    connection.connect()
-    connection.sock.settimeout(_SILENT_SECONDS)
-    return connection
 
 
 def _on_wire(call: Callable[..., T], *arguments: object) -> T:
