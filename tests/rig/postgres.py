@@ -77,14 +77,15 @@ class Postgres:
 class PrivatePostgres(Postgres):
     """A server on loopback with default settings, so with fsync on. It runs inside the `with`."""
 
-    def __init__(self):
+    def __init__(self, parent=None):
+        self._parent = parent
         self.port = reserve_port()
         self._password = secrets.token_hex(16)
-        self._process = None
+        self.process = None
         super().__init__(f"postgresql://pilotage:{self._password}@127.0.0.1:{self.port}/postgres")
 
     def __enter__(self):
-        self._folder = Path(tempfile.mkdtemp(prefix="pilotage-postgres-"))
+        self._folder = Path(tempfile.mkdtemp(prefix="pilotage-postgres-", dir=self._parent))
         self._as_owner = {"cwd": self._folder}
         (self._folder / "password").write_text(self._password)
         if os.geteuid() == 0:  # Postgres refuses to run as root
@@ -106,16 +107,16 @@ class PrivatePostgres(Postgres):
     def start(self):
         command = [binaries() / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
         with (self._folder / "log").open("ab") as log:
-            self._process = subprocess.Popen(command, stdout=log, stderr=log, **self._as_owner)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._as_owner)
         until(self._accepts, "Postgres to start", timeout=60)
 
     def stop(self):
         """Stop at once and with no checkpoint, as in a crash."""
-        self._process.send_signal(signal.SIGQUIT)
-        self._process.wait()
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
 
     def _accepts(self):
-        if self._process.poll() is not None:
+        if self.process.poll() is not None:
             raise RuntimeError(f"Postgres exited:\n{(self._folder / 'log').read_text()}")
         try:
             return sql(self.url, "SELECT 1")
