@@ -6,11 +6,12 @@ INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check --
 RUN := PATH="$(BIN):$$PATH"
 unexport PYTHONDONTWRITEBYTECODE  # or each process that a test starts would compile every library again
 
-.PHONY: help demo test lint bench clean
+.PHONY: help demo test faults lint bench clean
 
 help:
 	@echo "make demo    run a service, drain nodes, show the stream, and run a workload"
 	@echo "make test    run the tests (ARGS='-k drain' goes to pytest)"
+	@echo "make faults  strike a loaded cluster, and check its promises (COUNT=500 SEED=1; BUG plants one)"
 	@echo "make lint    check style, types and the direction of imports"
 	@echo "make bench   measure speed against the targets (ARGS names benchmarks)"
 	@echo "make clean   remove $(VENV) and caches"
@@ -20,6 +21,11 @@ demo: $(VENV)/.has-pilotage
 
 test: $(VENV)/.has-test
 	$(RUN) pytest -n 2 $(ARGS)
+
+faults: COUNT ?= 500
+faults: SEED ?= 1
+faults: $(VENV)/.has-test
+	$(RUN) python -m tests.faults --count $(COUNT) --seed $(SEED) $(if $(BUG),--bug $(BUG))
 
 lint: $(VENV)/.has-lint
 	$(RUN) ruff check

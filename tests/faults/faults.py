@@ -161,11 +161,12 @@ class Fault(NamedTuple):
 
 
 def plan(kinds, count, seed):
-    """Every kind comes once before any comes again."""
+    """First one fault of each kind; then shuffled rounds, in which each kind strikes each of its victims."""
     chance = random.Random(seed)
-    rounds = (chance.sample(kinds, len(kinds)) for _ in itertools.count())
-    for kind in itertools.islice(itertools.chain.from_iterable(rounds), count):
-        victim = chance.choice(kind.victims)
+    first = [(kind, chance.choice(kind.victims)) for kind in kinds]
+    later = [(kind, victim) for kind in kinds for victim in kind.victims]
+    rounds = (chance.sample(each, len(each)) for each in itertools.chain([first], itertools.repeat(later)))
+    for kind, victim in itertools.islice(itertools.chain.from_iterable(rounds), count):
         longest = 7 if victim in AGENTS else 4.5  # on both sides of the silence, or the lease, that ends it
         pause, seconds = chance.uniform(0.2, 1.2), chance.uniform(0.5, longest)
         yield Fault(kind, victim, pause, seconds, chance.choice(_COMMITS))
