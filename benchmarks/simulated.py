@@ -11,19 +11,24 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
 from pilotage.agent.outbox import Outbox
+from pilotage.agent.slots import Slots, Ticket
 from pilotage.protocol.channel import CHANNEL_PATH, PROTOCOL_VERSION, Key
 from pilotage.sdk.pauses import pauses
 from tests.rig.service import Service
 
+TICK = 0.03  # as a real agent's
+
 
 class SimulatedAgent:
-    """Each unit takes `seconds`. It asks for no queue, so each unit waits for a free core and a commit."""
+    """Each unit takes `seconds`. Its slots and outbox are the real ones."""
 
     def __init__(self, service: Service, host: str, cores: int, seconds: float = 0) -> None:
         self._service, self._seconds = service, seconds
         self._hello = {"protocol": PROTOCOL_VERSION, "agent": secrets.token_hex(8), "host": host}
         self._hello |= {"cores": f"0-{cores - 1}", "gpus": "", "memory": 2**16, "attributes": {}}
         self._outbox, self._has_news = Outbox(), asyncio.Event()
+        self._slots = Slots(2**16)
+        self._slots.use(range(cores), ())
         self._running: set[Key] = set()
         self.is_connected = False
         self.busy_seconds = 0.0
@@ -48,6 +53,7 @@ class SimulatedAgent:
         welcome = from_json(await socket.recv())
         if "refused" not in welcome:
             self.is_connected = True
+            self._slots.remove()
             self._outbox.start_over(set(map(tuple, welcome["forget"])))
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._listen(socket))
@@ -58,26 +64,43 @@ class SimulatedAgent:
             orders = from_json(await socket.recv())
             if "ack" in orders:
                 self._outbox.acknowledge(orders["ack"])
-            if keys := [tuple(run["key"]) for run in orders.get("run", ())]:
-                self._running.update(keys)
-                asyncio.get_running_loop().call_later(self._seconds, self._finish, keys, time.time())
+            now = time.time()
+            for run in orders.get("run", ()):
+                self._slots.add(Ticket(run | {"key": tuple(run["key"])}, {}, now))
+            self._start_what_fits()
 
-    def _finish(self, keys: list[Key], started: float) -> None:
+    def _start_what_fits(self) -> None:
         now = time.time()
-        self._running.difference_update(keys)
-        self.busy_seconds += len(keys) * self._seconds
-        for key in keys:
+        if tickets := list(iter(lambda: self._slots.take(now), None)):
+            self._running.update(ticket.run["key"] for ticket in tickets)
+            asyncio.get_running_loop().call_later(self._seconds, self._finish, tickets)
+
+    def _finish(self, tickets: list[Ticket]) -> None:
+        now = time.time()
+        self.busy_seconds += len(tickets) * self._seconds
+        for ticket in tickets:
+            key = ticket.run["key"]
+            self._running.remove(key)
+            self._slots.release(ticket, now)
             self._outbox.add_result(
-                {"key": key, "outcome": "done", "started": started, "ended": now, "exit_code": 0}
+                {"key": key, "outcome": "done", "started": ticket.started, "ended": now, "exit_code": 0}
             )
+        self._start_what_fits()
         self._has_news.set()
 
     async def _speak(self, socket: ClientConnection, heartbeat: float) -> None:
+        spoke = 0.0
         while True:
-            await socket.send(to_json(self._outbox.report(0)))
+            now = time.time()
+            self._outbox.returned += [ticket.run["key"] for ticket in self._slots.remove_overdue(now)]
+            appetite = self._slots.appetite(now)
+            if self._outbox.has_news or appetite != self._outbox.asked_queue or now >= spoke + heartbeat:
+                spoke = now
+                await socket.send(to_json(self._outbox.report(appetite)))
             if not self._outbox.has_news:
                 self._has_news.clear()
-                timer = asyncio.get_running_loop().call_later(heartbeat, self._has_news.set)
+                pause = TICK if appetite or self._running else heartbeat
+                timer = asyncio.get_running_loop().call_later(pause, self._has_news.set)
                 await self._has_news.wait()
                 timer.cancel()
 

@@ -95,6 +95,30 @@ def test_only_short_units_that_just_ended_make_an_appetite():
     assert slots.appetite(70) == LONGEST_QUEUE
 
 
+def test_units_of_a_steady_length_make_an_appetite_just_before_they_end():
+    slots = Slots(MEMORY)
+    slots.use(range(2), ())
+
+    def start(now):
+        slots.add(ticket(now, cores=2))
+        return slots.take(now)
+
+    for second in range(3):
+        running = start(second)
+        assert slots.appetite(second + 0.95) == 0
+        slots.release(running, second + 1)
+    running = start(3)
+    assert [slots.appetite(now) for now in (3.5, 3.95, 4.05)] == [0, 2, 2]
+    slots.release(running, 4.05)
+    assert slots.appetite(4.05) == 0
+
+    running = start(5)
+    assert slots.appetite(6.5) == 0, "one that overruns is no longer waited for"
+    slots.release(running, 8)
+    start(8)
+    assert not slots.foresees_an_end
+
+
 @given(st.lists(st.sampled_from(["end", "end", "report", "report", "store", "ack", "break"]), max_size=60))
 def test_a_result_is_held_until_it_is_stored(script):
     outbox, ended, stored, in_flight, last_stored = Outbox(), set(), set(), [], 0

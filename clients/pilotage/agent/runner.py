@@ -345,9 +345,9 @@ class Runner:
         self._give_back(overdue)
         self._announce_slow_transfers(now)
         appetite = self._slots.appetite(now)
-        if self.outbox.has_news or 2 * appetite < self.outbox.asked_queue:
+        if self.outbox.has_news or not appetite <= self.outbox.asked_queue <= 2 * appetite:
             self.report_is_due.set()
-        if self._slots.queue or appetite or self._unannounced:
+        if self._slots.queue or appetite or self._slots.foresees_an_end or self._unannounced:
             self._tick_soon()
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 PATIENCE = 0.25  # a unit queued for longer goes back, to an idle node or behind something more urgent
 LOOKAHEAD = 0.1  # the queue should last this long
 LONGEST_QUEUE = 512
+_LONGEST_FORESEEN = 20.0  # beside a longer unit, the wait for the next one is nothing
 SLOW_TRANSFER = 0.05  # the service hears of none that is over sooner, and lends the cores of the others
 
 _NO_FILLER = Filler(None, {})
@@ -28,6 +29,7 @@ class Ticket:
     spec: "UnitSpec"
     arrived: float
     filler: Filler = _NO_FILLER
+    started: float = 0.0
     cores: Sequence[int] = ()
     gpus: Sequence[int] = ()
 
@@ -65,6 +67,8 @@ class Slots:
         self._cores, self._gpus, self._free_memory = _Pool(), _Pool(), memory
         self._queued_cores = 0
         self._finished: deque[float] = deque(maxlen=LONGEST_QUEUE)  # a time for each core released
+        self._durations: deque[tuple[int, float]] = deque(maxlen=3)  # of the last long units, by workload
+        self._ends: dict[Ticket, float] = {}  # when running units should end, where that can be foreseen
 
     def use(self, cores: Iterable[int], gpus: Iterable[int]) -> None:
         """Sets the ids to give out. Those that are held stay held."""
@@ -94,8 +98,17 @@ class Slots:
                 ticket.cores = self._cores.take(cores)
                 if gpus:
                     ticket.gpus = self._gpus.take(gpus)
+                ticket.started = now
+                if self._durations and (duration := self._steady_duration(ticket)):
+                    self._ends[ticket] = now + duration
                 return ticket
         return None
+
+    def _steady_duration(self, ticket: Ticket) -> float | None:
+        """How long the last units took, if they were of its workload and took equally long."""
+        times = [time for workload, time in self._durations if workload == ticket.run["key"][0]]
+        is_steady = len(times) == self._durations.maxlen and max(times) - min(times) < LOOKAHEAD
+        return min(times) if is_steady and min(times) < _LONGEST_FORESEEN else None
 
     def release(self, ticket: Ticket, now: float) -> None:
         self._cores.release(ticket.cores)
@@ -103,6 +116,9 @@ class Slots:
         self._free_memory += ticket.spec.get("memory", 0)
         if now - ticket.arrived < PATIENCE + LOOKAHEAD:  # the end of a long unit promises no quick turnover
             self._finished.extend([now] * len(ticket.cores))
+        else:
+            self._durations.append((ticket.run["key"][0], now - ticket.started))
+        self._ends.pop(ticket, None)
 
     def remove(self, unwanted: Callable[[Ticket], bool] = lambda ticket: True) -> list[Ticket]:
         removed = [ticket for ticket in self.queue if unwanted(ticket)]
@@ -115,10 +131,18 @@ class Slots:
         return self.remove(lambda ticket: now - ticket.arrived > PATIENCE)
 
     def appetite(self, now: float) -> int:
-        """How many cores' worth of units to ask to have queued."""
+        """How many cores' worth of units to ask to have queued: as many as just ended, or are about to."""
         while self._finished and now - self._finished[0] > LOOKAHEAD:
             self._finished.popleft()
-        return len(self._finished)
+        if not self._ends:
+            return len(self._finished)
+        self._ends = {ticket: end for ticket, end in self._ends.items() if now < end + LOOKAHEAD}
+        ending = sum(len(ticket.cores) for ticket, end in self._ends.items() if end < now + LOOKAHEAD)
+        return len(self._finished) + ending
+
+    @property
+    def foresees_an_end(self) -> bool:
+        return bool(self._ends)
 
     @property
     def has_idle_core(self) -> bool:
