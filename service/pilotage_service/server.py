@@ -21,7 +21,8 @@ from pilotage.protocol.process import is_running, this_process
 from pilotage.protocol.resources import R, Resources
 from pilotage.protocol.validation import explain, validate
 from pilotage_service.api.app import App
-from pilotage_service.api.streaming import ExposedTransport
+from pilotage_service.api.connection import Connection
+from pilotage_service.api.limits import IDLE_SECONDS, allow_open_files
 from pilotage_service.core import inventory, matching, tokens
 from pilotage_service.core.state import State
 from pilotage_service.engine.engine import Engine
@@ -39,6 +40,7 @@ class CannotStart(Exception):
 def serve(**options: object) -> None:
     """Run the service until SIGINT or SIGTERM."""
     start_logging()
+    allow_open_files()
     gc.set_threshold(50_000, 20, 100)  # a full collection walks every node, so it should be rare
 
     async def main() -> None:
@@ -108,7 +110,7 @@ class Service:
     def _configure_http(self) -> uvicorn.Config:
         config = uvicorn.Config(
             App(self._engine),
-            http=ExposedTransport,
+            http=Connection,
             ws="websockets-sansio",
             ws_max_size=MAX_CHANNEL_BYTES,
             ws_ping_interval=None,  # heartbeats do that
@@ -120,7 +122,7 @@ class Service:
             server_header=False,
             proxy_headers=False,
             backlog=4096,
-            timeout_keep_alive=75,
+            timeout_keep_alive=IDLE_SECONDS,
             timeout_graceful_shutdown=2,
         )
         config.load()

@@ -55,6 +55,10 @@ class Invalid(PilotageError):
     status = 422
 
 
+class TooMany(PilotageError):
+    status = 429
+
+
 class Unavailable(PilotageError):
     """The service cannot be reached, does not lead, or has lost its store. Trying again may work."""
 

@@ -8,15 +8,14 @@ from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from pilotage.protocol.channel import CHANNEL_PATH, Refusal
-from pilotage.protocol.problems import PilotageError, Unauthorized
+from pilotage.protocol.problems import PilotageError, Unavailable
+from pilotage_service.api import limits
 from pilotage_service.api.auth import Admits, AsAgent, Call
-from pilotage_service.api.routing import new_router, problem_response
+from pilotage_service.api.routing import new_router, refuse
 from pilotage_service.core import agents
 from pilotage_service.engine.channel import AgentChannel
 
 router = new_router("agents")
-
-_HELLO_SECONDS = 30
 
 
 @router.post("/agents/{id}/goodbye")
@@ -30,7 +29,7 @@ async def _connect(socket: WebSocket) -> None:
     try:
         call = Admits("agent").admit(socket.scope, socket.receive)
     except PilotageError as error:
-        await socket.send_denial_response(problem_response(error))
+        await socket.send_denial_response(await refuse(error, socket.scope))
         return
     with suppress(WebSocketDisconnect, TimeoutError):
         await socket.accept()
@@ -43,28 +42,28 @@ async def _connect(socket: WebSocket) -> None:
 
 
 async def _converse(call: Call, socket: WebSocket) -> None:
-    channel = AgentChannel(call.leader, call.token, await asyncio.wait_for(_frame(socket), _HELLO_SECONDS))
+    hello = await asyncio.wait_for(call.first_of(_frame(socket)), limits.HELLO_SECONDS)
+    call.check_token()
+    channel = AgentChannel(call.leader, call.token, hello)
 
     async def listen() -> None:
-        try:
-            while True:
-                message = await _frame(socket)
-                if call.is_revoked:
-                    raise Unauthorized("the token was revoked")
-                channel.receive(message)
-        finally:
-            channel.outbox.put_nowait(None)
+        while True:
+            message = await _frame(socket)
+            call.check_token()
+            if channel.outbox.qsize() > limits.MAX_UNREAD_ORDERS:
+                raise Unavailable("the agent does not read its orders")
+            channel.receive(message)
 
-    listening = asyncio.create_task(listen())
-    try:
+    async def speak() -> None:
         await call.leader.committed()
         await socket.send_bytes(channel.welcome)
         while orders := await channel.outbox.get():
             await socket.send_bytes(orders)
+
+    try:
+        await call.first_of(listen(), speak())
     finally:
         channel.close()
-        if not listening.cancel():
-            listening.result()
 
 
 async def _frame(socket: WebSocket) -> bytes:

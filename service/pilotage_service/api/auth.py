@@ -2,20 +2,24 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Security
 from fastapi.security import HTTPBearer
 from starlette.types import Receive, Scope
 
-from pilotage.protocol.problems import Forbidden, Invalid, TooLarge, Unauthorized, Unavailable
+from pilotage.protocol.problems import Forbidden, Invalid, TooLarge, TooMany, Unauthorized, Unavailable
 from pilotage.protocol.tokens import Role
+from pilotage_service.api.limits import most_streams
 from pilotage_service.core import tokens
 from pilotage_service.core.rows import TokenRow
 from pilotage_service.engine.leader import Leader
 
 T = TypeVar("T")
+
+_REVOKED = "the token was revoked"
 
 
 @dataclass(slots=True)
@@ -35,12 +39,22 @@ class Call:
     def is_revoked(self) -> bool:
         return self.leader.state.tokens.get(self.token.hash) is not self.token
 
+    def check_token(self) -> None:
+        if self.is_revoked:
+            raise Unauthorized(_REVOKED)
+
+    def check_room(self) -> None:
+        """Before a stream or a wait begins."""
+        if self.leader.outlets.streams[self.token.name] >= (most := most_streams()):
+            raise TooMany(f"{self.token.name} already has the most open streams and waits, {most:,}")
+
     async def body(self, limit: int) -> AsyncIterator[bytes]:
         promised, size = int(self.headers.get(b"content-length", 0)), 0
         while max(promised, size) <= limit:
             message = await self.receive()
             if message["type"] == "http.disconnect":
                 raise Invalid("the body was cut short")
+            self.check_token()  # the head may have come long ago
             size += len(message["body"])
             if size <= limit:
                 yield message["body"]
@@ -52,17 +66,38 @@ class Call:
         while (await self.receive())["type"] != "http.disconnect":
             pass
 
-    async def while_connected(self, work: Awaitable[T]) -> T:
-        """For work with no end of its own: give it up when the client goes away."""
-        task, gone = asyncio.ensure_future(work), asyncio.create_task(self.disconnection())
+    async def while_connected(self, work: Awaitable[T], *, is_stream: bool = True) -> T:
+        """Give the work up when the client goes away. A stream or a wait has no end of its own."""
+
+        async def gone() -> T:
+            await self.disconnection()
+            raise Unavailable("the client went away")
+
+        task, streams = asyncio.ensure_future(work), self.leader.outlets.streams
+        if not is_stream:
+            return await self.first_of(task, gone())
+        with ExitStack() as stack:
+            stack.callback(task.cancel)
+            self.check_room()
+            streams[self.token.name] += 1
+            stack.callback(streams.subtract, [self.token.name])
+            return await self.first_of(task, gone())
+
+    async def first_of(self, *works: Awaitable[T]) -> T:
+        """What the first to end gives, unless the token is revoked before that."""
+        tasks = [asyncio.ensure_future(work) for work in works]
         try:
-            await asyncio.wait([task, gone], return_when=asyncio.FIRST_COMPLETED)
-            if not task.done():
-                raise Unavailable("the client went away")
-            return task.result()
+            self.check_token()
+            with self.leader.outlets.revocation(self.token.hash) as revoked:
+                ends: list[asyncio.Future[Any]] = [*tasks, revoked]
+                await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+            if first := next((task for task in tasks if task.done()), None):
+                return first.result()
+            raise Unauthorized(_REVOKED)
         finally:
-            task.cancel()
-            gone.cancel()
+            for task in tasks:
+                if not task.cancel() and not task.cancelled():
+                    task.exception()  # or asyncio would log it
 
 
 class Admits(HTTPBearer):
@@ -82,6 +117,7 @@ class Admits(HTTPBearer):
         if token.role not in self.roles:
             needed = " or ".join(self.roles)
             raise Forbidden(f"{token.name} has the role {token.role}, and this call needs {needed}")
+        scope["token"] = token  # its connection now gives way to no other
         return Call(leader, token, headers, receive)
 
 

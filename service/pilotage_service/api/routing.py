@@ -21,6 +21,7 @@ from pilotage.protocol.limits import MAX_BODY_BYTES, MAX_PAGE
 from pilotage.protocol.problems import Invalid, PilotageError, Problem
 from pilotage.protocol.validation import explain, validate
 from pilotage_service.api.auth import Admits, Call
+from pilotage_service.api.logins import failed_logins
 
 PROBLEM_TYPE = "application/problem+json"
 
@@ -66,7 +67,7 @@ class Route(APIRoute):
             call = self.admits.admit(scope, receive)
             reply = await self.endpoint(call, **await self._arguments(call, scope))
         except PilotageError as error:
-            reply = problem_response(error)
+            reply = await refuse(error, scope)
         if isinstance(reply, Response):
             await reply(scope, receive, send)
             return
@@ -101,6 +102,12 @@ class Route(APIRoute):
 def new_router(tag: str) -> APIRouter:
     refusal = {"description": "An RFC 9457 problem document", "model": Problem}
     return APIRouter(prefix="/v1", tags=[tag], route_class=Route, responses={"4XX": refusal, 503: refusal})
+
+
+async def refuse(error: PilotageError, scope: Scope) -> Response:
+    if error.status == 401:
+        await failed_logins.note(scope)
+    return problem_response(error)
 
 
 def problem_response(error: PilotageError, headers: dict[str, str] | None = None) -> Response:

@@ -9,9 +9,8 @@ from typing import Any
 from fastapi import Response
 from pydantic import BaseModel, Field
 from starlette.types import Receive, Scope, Send
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from pilotage.protocol.problems import Unavailable
+from pilotage.protocol.problems import PilotageError
 from pilotage_service.api.auth import Call
 from pilotage_service.engine.events import Frame, Push
 
@@ -28,21 +27,11 @@ class Resumption(BaseModel):
         return call.header("last-event-id") or self.after
 
 
-class ExposedTransport(HttpToolsProtocol):
-    """Lets a stream write to its socket without going through a task."""
-
-    def on_message_begin(self) -> None:
-        super().on_message_begin()
-        self.scope["extensions"] = {
-            **self.scope.get("extensions", {}),
-            "pilotage": {"transport": self.transport},
-        }
-
-
 class MessageStream(Response):
     media_type = SSE
 
     def __init__(self, call: Call, source: Source, status_code: int = 200) -> None:
+        call.check_room()
         self._call = call
         self._source = source
         self._as_lines = NDJSON in (call.header("accept") or "")
@@ -54,8 +43,10 @@ class MessageStream(Response):
         self._transport: asyncio.Transport = scope["extensions"]["pilotage"]["transport"]
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         if scope["method"] != "HEAD":
-            with suppress(Unavailable):
+            with suppress(PilotageError):
                 await self._call.while_connected(self._pump(send))
+        if self._call.is_revoked and self._transport.get_write_buffer_size():
+            self._transport.abort()  # a reader that has stalled would never take the end
         await send({"type": "http.response.body", "body": b""})
 
     async def _pump(self, send: Send) -> None:
@@ -85,6 +76,9 @@ class ByteStream(Response):
     def __init__(
         self, call: Call, chunks: AsyncGenerator[bytes], status_code: int = 200, size: int | None = None
     ) -> None:
+        self._is_stream = size is None
+        if self._is_stream:
+            call.check_room()
         self._call = call
         self._chunks = chunks
         self.status_code = status_code
@@ -95,14 +89,13 @@ class ByteStream(Response):
         async def pump() -> None:
             async with aclosing(self._chunks):
                 async for chunk in self._chunks:
-                    if self._call.is_revoked:
-                        raise Unavailable
+                    self._call.check_token()
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
 
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         try:
-            await self._call.while_connected(pump())
-        except Unavailable:
+            await self._call.while_connected(pump(), is_stream=self._is_stream)
+        except PilotageError:
             scope["extensions"]["pilotage"]["transport"].abort()  # so that a part never passes for the whole
             await self._call.disconnection()
         else:

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from weakref import WeakValueDictionary
 
 from pydantic_core import to_json
@@ -21,11 +23,24 @@ class Outlets:
         self.channels: dict[int, Outbox] = {}
         self.peeks: dict[tuple[int, int], asyncio.Future[bytes]] = {}  # by channel and id
         self.outcomes = Counter[str]()  # of attempts
+        self.streams = Counter[str]()  # open ones, by the name of their token
+        self._revocations: dict[str, set[asyncio.Future[None]]] = {}
         self._journal = Journal()
         self._signals = WeakValueDictionary[Topic, asyncio.Event]()
 
     def signal(self, topic: Topic) -> asyncio.Event:
         return self._signals.setdefault(topic, asyncio.Event())
+
+    @contextmanager
+    def revocation(self, hash: str) -> Iterator[asyncio.Future[None]]:
+        """A future that is done once the end of this token is stored."""
+        revoked: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        waiting = self._revocations.setdefault(hash, set())
+        waiting.add(revoked)
+        try:
+            yield revoked
+        finally:
+            waiting.remove(revoked)
 
     def send(self, batch: Batch) -> None:
         if events := list(batch.rows.events.values()):
@@ -45,6 +60,10 @@ class Outlets:
                     signal.set()
         for attempt in batch.rows.attempts.values():
             self.outcomes[attempt.outcome] += 1
+        for hash, token in batch.rows.tokens.items():  # last, since a pilot's agents must hear why they end
+            if token is None or token.revoked:
+                for revoked in self._revocations.pop(hash, ()):
+                    revoked.set_result(None)
         self._journal.note(batch.rows)
 
     def wake_all(self) -> None:
