@@ -13,6 +13,7 @@ from pilotage.cli import (
     nodes,
     pilots,
     plan,
+    pmc,
     run,
     submit,
     tokens,
@@ -36,6 +37,7 @@ app.command()(agent)
 app.command()(scheduler)
 app.command()(site)
 app.add_typer(run.app)
+app.add_typer(pmc.app)
 app.add_typer(submit.app)
 app.add_typer(workloads.app)
 app.add_typer(logs.app)

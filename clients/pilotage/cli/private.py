@@ -18,7 +18,6 @@ from pilotage.protocol.problems import PilotageError, Unavailable
 if TYPE_CHECKING:
     from pilotage.sdk.client import Client
 
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _START_SECONDS = 60.0
 
 
@@ -26,14 +25,18 @@ def client_of(home: Path) -> "Client":
     """The client of a private service, whatever service the environment names."""
     from pilotage.sdk.client import Client
 
-    _confine_to(home)
+    confine_to(home)
     return Client()
 
 
-def _confine_to(home: Path) -> None:
+def confine_to(home: Path) -> None:
     for name in [name for name in os.environ if name.startswith("PILOTAGE_")]:
         del os.environ[name]
     os.environ["PILOTAGE_HOME"] = str(home)
+
+
+def reach_directly(address: str) -> None:
+    os.environ["no_proxy"] = f"{address},{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))}"
 
 
 class PrivateService:
@@ -43,20 +46,22 @@ class PrivateService:
     """
 
     def __init__(
-        self, home: Path, agent_options: list[str] | None, allocation: Allocation | None = None
+        self,
+        home: Path,
+        agent_options: list[str] | None,
+        allocation: Allocation | None = None,
+        address: str | None = None,
     ) -> None:
-        """Without `agent_options` there is no agent, and so nothing runs."""
+        """Without `agent_options` it starts no agent. `address` is for agents on other machines."""
         self._home, self._agent_options, self._allocation = home, agent_options, allocation
-        self._address = allocation.address if allocation else "127.0.0.1"
+        self._address = allocation.address if allocation else address
         self._agent: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
         self._home.mkdir(0o700, parents=True, exist_ok=True)
-        _confine_to(self._home)
-        if self._allocation:
-            os.environ["no_proxy"] = (
-                f"{self._address},{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))}"
-            )
+        confine_to(self._home)
+        if self._address:
+            reach_directly(self._address)
         with ExitStack() as stack:
             stack.enter_context(_exiting_on_signals())
             stack.callback(self._stop_agent)
@@ -109,7 +114,7 @@ class PrivateService:
             time.sleep(0.05)
 
     def _stop_agent(self) -> None:
-        for number in _STOPS:
+        for number in stop_signals():
             signal.signal(number, signal.SIG_IGN)  # a second Ctrl-C must not cut the clean-up short
         if self._agent and self._agent.stdin:
             self._agent.stdin.close()
@@ -145,7 +150,7 @@ class PrivateService:
 
         try:
             service, loop = (
-                server.Service(home=self._home, listen=f"[{self._address}]:0"),
+                server.Service(home=self._home, listen=f"[{self._address or '127.0.0.1'}]:0"),
                 uvloop.new_event_loop(),
             )
             with ThreadPoolExecutor(1) as thread:
@@ -171,15 +176,17 @@ class PrivateService:
             time.sleep(0.01)
 
 
+def stop_signals() -> list[signal.Signals]:
+    is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([] if is_under_nohup else [signal.SIGHUP])]
+
+
 @contextmanager
 def _exiting_on_signals() -> Iterator[None]:
     def leave(number: int, _frame: object) -> None:
         raise SystemExit(128 + number)
 
-    before = {number: signal.getsignal(number) for number in _STOPS}
-    for number, handler in before.items():
-        if (number, handler) != (signal.SIGHUP, signal.SIG_IGN):  # as it is under nohup
-            signal.signal(number, leave)
+    before = {number: signal.signal(number, leave) for number in stop_signals()}
     try:
         yield
     finally:

@@ -61,13 +61,13 @@ def parse(text: str) -> WorkloadSpec:
 
 
 def lines(text: str) -> dict[Place, int]:
-    numbers = (number for number, line in _records(text) if line.startswith("TASK"))
+    numbers = (number for number, line in records(text) if line.startswith("TASK"))
     return {("units", position): number for position, number in enumerate(numbers)}
 
 
 def is_dag(text: str) -> bool:
     """Whether the first line that is no comment is one of PMC's."""
-    first = next((line for _, line in _records(text) if not line.startswith("#")), "")
+    first = next((line for _, line in records(text) if not line.startswith("#")), "")
     return first.startswith(("TASK", "EDGE"))
 
 
@@ -91,7 +91,8 @@ def split(text: str) -> list[str]:
     return [*words, "".join(word)] if word else words
 
 
-def _records(text: str) -> Iterator[tuple[int, str]]:
+def records(text: str) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, trimmed, with their numbers."""
     numbers, start = count(1), 0
     while start < len(text):
         end = text.find("\n", start + _BLOCK) + 1 or len(text) + 1
@@ -116,7 +117,7 @@ class _Reader:
     def read(self) -> list[UnitSpec]:
         number = 0
         try:
-            for number, line in _records(self._text):
+            for number, line in records(self._text):
                 if line.startswith("TASK"):
                     self._add_task(line)
                 elif line.startswith("EDGE"):
@@ -193,8 +194,8 @@ class _Reader:
             parents_first(parents)
         except Cycle as cycle:
             edges = set(zip(cycle.members, cycle.members[1:], strict=False))
-            records = ((n, line) for n, line in _records(self._text) if line.startswith("EDGE"))
-            last = max(n for n, line in records if tuple(_fields(line, 2)[1:]) in edges)
+            listed = ((n, line) for n, line in records(self._text) if line.startswith("EDGE"))
+            last = max(n for n, line in listed if tuple(_fields(line, 2)[1:]) in edges)
             raise Malformed(str(cycle), last) from None
 
 

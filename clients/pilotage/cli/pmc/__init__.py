@@ -1,0 +1,36 @@
+"""`pilotage pmc`: the command line of pegasus-mpi-cluster (PMC), in front of a private service.
+
+The *master* reads the DAG, submits it and keeps the logs. Each *host* is an agent that starts units
+as PMC's workers would.
+"""
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command(
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False
+)
+def pmc(context: typer.Context) -> None:
+    """Run a DAG of pegasus-mpi-cluster, with its flags and its output."""
+    import os
+
+    from pilotage.cli.pmc.options import parse
+    from pilotage.cli.pmc.ranks import place_in
+
+    place = place_in(os.environ)
+    if not place.speaks_for_host:
+        return
+    options = parse(context.args)
+    if place.rank:
+        from pilotage.cli.pmc.host import join
+
+        join(options, place)
+    else:
+        from pilotage.cli.pmc.hosts import Hosts
+
+        with Hosts(options, place) as hosts:
+            from pilotage.cli.pmc.master import lead
+
+            lead(options, place, hosts)
