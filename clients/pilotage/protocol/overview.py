@@ -67,7 +67,7 @@ class Span(TypedDict):
 
 
 class Lane(TypedDict):
-    """`size` hosts, from `first` to `last`: their mean busy cores in each column, and where attempts failed."""
+    """`size` hosts, from `first` to `last`: their busy cores by column, and where attempts failed."""
 
     first: str
     last: str
@@ -79,7 +79,7 @@ class Lane(TypedDict):
 class Timeline(TypedDict):
     """Where and when a workload ran, in columns of `step` seconds from `start`.
 
-    `capacity` is the cores of its hosts, if all are known. `spans` is every attempt, unless there are over 2,000.
+    `capacity` is the cores of its hosts, if all are known. `spans` is every attempt, if at most 2,000.
     """
 
     start: float

@@ -1,4 +1,4 @@
-"""One-time codes, and the sessions that they open. Each stands for a token for a while, so a browser holds none."""
+"""One-time codes, and the sessions that they open. Each stands for a token, so that no browser keeps one."""
 
 from typing import Literal
 

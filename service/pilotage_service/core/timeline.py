@@ -24,7 +24,7 @@ def in_natural_order(hosts: Iterable[str]) -> list[str]:
 
 @dataclass(slots=True)
 class _Strip:
-    """Busy cores in each column. An attempt adds its whole columns as two `steps`, so any length costs the same."""
+    """Busy cores in each column. An attempt's whole columns are two `steps`, however many they are."""
 
     parts: list[float] = field(default_factory=lambda: [0.0] * _COLUMNS)
     steps: list[int] = field(default_factory=lambda: [0] * _COLUMNS)
@@ -74,7 +74,7 @@ class Grid:
         self.capacity = None if cores is None or self.capacity is None else self.capacity + cores
 
     def add(self, attempts: list[Attempt], latest: float) -> None:
-        """Their hosts must have been added. Times are agents' own, so those past `latest` are not believed."""
+        """Their hosts must have been added. Times are agents' own; those past `latest` are not believed."""
         self.end = max(self.end, min(latest, max(attempt[4] for attempt in attempts)))
         while (self.end - self.start) / self.step >= _COLUMNS:
             self.step *= 2
