@@ -3,10 +3,14 @@ from pathlib import Path
 
 import pytest
 
+from pilotage import Client
 from pilotage.formats import BadFile, WorkloadFile
 from pilotage.formats.outline import Outline
 from pilotage.formats.wfformat import Scale
+from pilotage.protocol.resources import Resources
+from pilotage_service.simulation import Platform, Scenario
 from tests.formats.traces import fork
+from tests.rig.core import document
 
 SAMPLES = Path(__file__).parents[3] / "shared/samples/wfinstances"
 
@@ -55,11 +59,16 @@ def test_a_broken_trace_is_refused_at_its_line(tmp_path, spoil, words):
         units_of(tmp_path, trace)
 
 
-def test_real_traces_keep_their_tasks_edges_and_work():
+@pytest.fixture
+def paths():
     if not SAMPLES.is_dir():
         pytest.skip("needs ../shared/samples/wfinstances")
-    paths = [path for path in SAMPLES.glob("*.json") if path.name != "index.json"]
-    assert len(paths) == 8
+    found = [path for path in SAMPLES.glob("*.json") if path.name != "index.json"]
+    assert len(found) == 8
+    return found
+
+
+def test_real_traces_keep_their_tasks_edges_and_work(paths):
     for path in paths:
         workflow = json.loads(path.read_text())["workflow"]
         outline = Outline(WorkloadFile.read(path).workload["units"])
@@ -67,3 +76,26 @@ def test_real_traces_keep_their_tasks_edges_and_work():
         assert {name: set(names) for name, names in outline.parents.items()} == parents
         for run in workflow["execution"]["tasks"]:
             assert outline.specs[run["id"]]["runtime"] == pytest.approx(run["runtimeInSeconds"], abs=0.0011)
+
+
+def test_real_traces_are_replayed_on_agents(paths, cluster):
+    with Client(home=cluster.home) as client:
+        workloads = [WorkloadFile.read(path, scale=Scale(time=0, size=1e-4)).workload for path in paths]
+        for workload, handle in [(each, client.submit(each)) for each in workloads]:
+            handle.wait(120, check=True)
+            sizes = {path: n for u in workload["units"] for path, n in u["attributes"]["FileSizes"].items()}
+            assert {file["path"]: file["size"] for file in handle.outputs()} == sizes
+
+
+def test_simulated_traces_keep_within_the_bound_of_any_list_schedule(paths):
+    for path in paths:
+        workload = WorkloadFile.read(path).workload
+        narrow, wide = (
+            Scenario(workload, Platform(Resources.decode(document("n1", cores)), bandwidth=1e18))
+            .run()
+            .figures
+            for cores in ("0-7", "0-199")
+        )
+        work, critical_path = sum(unit["runtime"] for unit in workload["units"]), wide["makespan"]
+        assert narrow["done"] == wide["done"] == len(workload["units"])
+        assert work / 8 <= narrow["makespan"] <= work / 8 + critical_path
