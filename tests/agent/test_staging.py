@@ -48,6 +48,7 @@ def test_outputs_are_files_folders_and_globs_under_their_targets(cluster):
         **dict.fromkeys(["d/e/f", "copy/e/f"], b"1\n"),
         **dict.fromkeys(["logs/a.log", "into/a.log", "link"], b"2\n"),
         "logs/b $c.log": b"3\n",
+        "none": b"",
     }
     assert not sandbox_of(work, "u").exists()
     assert (sandbox_of(work, "v") / "y").exists()

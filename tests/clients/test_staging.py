@@ -49,6 +49,24 @@ def test_files_folders_globs_and_indices_arrive(client):
     assert arrived == {"d/sub/x", "texts/a.txt", "texts/b.txt", "mine", "it's $a: b", "e[1]"}
 
 
+def test_empty_folders_travel_in_between_units_and_back(client):
+    write({"d/x": b"", "own/y": b""})
+    for name in ("none", "d/sub"):
+        Path(name).mkdir()
+    local = ["none", "d", "none > d/sub", "none > .", "none > full", "d/x > full/x"]
+    make = "rmdir d/sub none && rm full/x && mkdir out"
+    units = [
+        {"name": "make", "array": "1-2", "command": make, "inputs": local, "outputs": ["out"]},
+        {"command": "rmdir out && mkdir out && echo > out/z", "inputs": ["make.1:out"], "outputs": ["out"]},
+        {"command": "mkdir -p a/b", "outputs": ["a"]},
+        {"command": "test -d none", "cwd": "own", "inputs": ["none", "none > ."]},
+    ]
+    handle = finished(client, units)
+    for _ in range(2):
+        assert [file["path"] for file in handle.fetch("got")] == ["out/z"]
+    assert {str(path) for path in Path("got").rglob("*")} == {"got/out", "got/out/z", "got/a", "got/a/b"}
+
+
 def test_a_shared_file_is_read_once_and_uploaded_once(client):
     write({"big": os.urandom(100_000)})
     units = [{"command": "true", "inputs": [name]} for name in ("big", "./big", "big > other")]

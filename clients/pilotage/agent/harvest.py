@@ -87,7 +87,7 @@ class Harvest:
             try:
                 for name, path in self._named(Transfer.parse(text), kind):
                     self._declared.add(path)
-                    if found.setdefault(name, path) != path:
+                    if found.setdefault(name, path) != path and not (path.is_dir() and found[name].is_dir()):
                         first, second = (quoted(self._relative(each)) for each in (found[name], path))
                         raise ValueError(f"the files {first} and {second} have one target, {quoted(name)}")
             except (ValueError, OSError) as error:
@@ -108,17 +108,21 @@ class Harvest:
             for path in self._files_at(match, ()):
                 within = path.relative_to(match.parent if is_pattern else match).as_posix()
                 name = input_path(source, target, "" if within == "." else within) if target else None
+                if path.is_dir() and (kind == "checkpoint" or name == "." or path == self._root):
+                    continue  # an empty checkpoint must not replace the last one, and the top is always there
                 yield self._relative(path) if name is None else path.name if name == "." else name, path
         if not is_found and kind == "outputs":
             raise ValueError(f"the output {quoted(source)} is missing")
 
     def _files_at(self, path: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-        """`above` is the real folders that led here, so that a loop of links ends."""
+        """Also empty folders. `above` is the real folders that led here, so that a loop of links ends."""
         if path.is_file():
             yield path
         elif path.is_dir():
             if (real := path.resolve()) not in above:
-                for child in sorted(path.iterdir()):
+                if not (children := sorted(path.iterdir())):
+                    yield path
+                for child in children:
                     if child.is_symlink():
                         check_within(self._root.resolve(), child, self._relative(child))
                     yield from self._files_at(child, (*above, real))
@@ -141,13 +145,16 @@ class Harvest:
                 raise ValueError("its name is not UTF-8")
             status = path.stat()
             file: File = {"path": name, "hash": "", "size": status.st_size}
-            if status.st_mode & stat.S_IXUSR:
-                file["executable"] = True
-            if status.st_size > min(MAX_INLINE_FILE, self._inline_room):
-                self.to_upload.append((file, path))
-                return
-            with path.open("rb", buffering=0) as opened:
-                data = opened.read(MAX_INLINE_FILE)
+            if stat.S_ISDIR(status.st_mode):
+                file["folder"], data = True, b""
+            else:
+                if status.st_mode & stat.S_IXUSR:
+                    file["executable"] = True
+                if status.st_size > min(MAX_INLINE_FILE, self._inline_room):
+                    self.to_upload.append((file, path))
+                    return
+                with path.open("rb", buffering=0) as opened:
+                    data = opened.read(MAX_INLINE_FILE)
         except (OSError, ValueError) as error:
             self._cannot_store(name, error)
             return

@@ -23,6 +23,9 @@ def fill_sandbox(sandbox: str, files: Iterable[tuple[File, bytes | Path]], check
     for file, content in files:
         check(0)
         target = Path(sandbox, path := inside(file["path"]))
+        if file.get("folder"):
+            target.mkdir(parents=True, exist_ok=True)
+            continue
         if "/" in path:
             target.parent.mkdir(parents=True, exist_ok=True)
         _write(target, file, content, check)
@@ -37,7 +40,10 @@ def fill_folder(
     for file, content in files:
         check(0)
         target = Path(folder, path := inside(file["path"]))
-        check_within(Path(folder).resolve(), target.parent, path)
+        check_within(Path(folder).resolve(), target if file.get("folder") else target.parent, path)
+        if file.get("folder") and (target.is_dir() or not os.path.lexists(target)):
+            target.mkdir(parents=True, exist_ok=True)
+            continue
         if not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             part = target.with_name(f".{os.urandom(8).hex()}{PART}")
@@ -53,7 +59,7 @@ def fill_folder(
 
 
 def _is_same(path: Path, file: File, check: Progress) -> bool:
-    is_alike = path.is_file() and path.stat().st_size == file["size"]
+    is_alike = not file.get("folder") and path.is_file() and path.stat().st_size == file["size"]
     return is_alike and hash_file(path, check)[0] == file["hash"]
 
 

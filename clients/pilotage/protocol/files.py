@@ -16,13 +16,15 @@ _GLOB = re.compile(r"[*?]|\[.+\]")
 class File(TypedDict):
     """`hash` is the SHA-256. A file of up to `MAX_INLINE_FILE` bytes may bring its `data`, as base64.
 
-    Any other was sent before, with `PUT /v1/blobs/{hash}`.
+    Any other was sent before, with `PUT /v1/blobs/{hash}`. An empty folder travels as an empty file
+    that has `folder` set.
     """
 
     path: str
     hash: str
     size: int
     executable: NotRequired[bool]
+    folder: NotRequired[bool]
     data: NotRequired[str]
 
 

@@ -28,6 +28,8 @@ _INLINE_BYTES = 16 * 2**20  # in one submission; further small files are uploade
 
 
 class Found(NamedTuple):
+    """A file, or an empty folder."""
+
     unit: str
     within: str
     path: Path
@@ -36,6 +38,14 @@ class Found(NamedTuple):
     @property
     def identity(self) -> tuple[int, int]:
         return self.status.st_dev, self.status.st_ino
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.status.st_mode)
+
+    @property
+    def size(self) -> int:
+        return 0 if self.is_folder else self.status.st_size
 
 
 @dataclass
@@ -72,7 +82,7 @@ def local_inputs(units: Iterable[Any], progress: OnProgress | None = None) -> Lo
     """Reads each file once, and only after all were found. Raises `Invalid`, naming the unit and the path."""
     sources = _find_all(list(units))
     distinct = {found.identity: found for listed in sources.values() for found in listed}
-    total, read = sum(found.status.st_size for found in distinct.values()), 0
+    total, read = sum(found.size for found in distinct.values()), 0
 
     def advance(count: int) -> None:
         if progress:
@@ -90,7 +100,9 @@ def local_inputs(units: Iterable[Any], progress: OnProgress | None = None) -> Lo
                 contents[found.identity], read = (hash, size), read + size
             hash, size = contents[found.identity]
             files.append({"path": found.within, "hash": hash, "size": size})
-            if found.status.st_mode & stat.S_IXUSR:
+            if found.is_folder:
+                files[-1]["folder"] = True
+            elif found.status.st_mode & stat.S_IXUSR:
                 files[-1]["executable"] = True
             if hash in described:
                 continue
@@ -104,6 +116,8 @@ def local_inputs(units: Iterable[Any], progress: OnProgress | None = None) -> Lo
 
 def _read(found: Found, advance: Callable[[int], None]) -> tuple[str, int, bytes | None]:
     """The hash, the size, and the data if it may travel inline."""
+    if found.is_folder:
+        return hashlib.sha256().hexdigest(), 0, b""
     try:
         with found.path.open("rb") as file:
             head = file.read(MAX_INLINE_FILE + 1)
@@ -178,15 +192,15 @@ def _files_of(unit: str, source: str, matches: list[Path]) -> list[Found]:
     def visit(path: Path, within: str, above: tuple[tuple[int, int], ...]) -> None:
         try:
             found = Found(unit, within, path, path.stat())
-            children = sorted(path.iterdir()) if stat.S_ISDIR(found.status.st_mode) else None
+            children = sorted(path.iterdir()) if found.is_folder else []
         except OSError as error:
             raise _unreadable(unit, path, error) from None
         if found.identity in above:
             raise Invalid(f"unit {quoted(unit)}: the input {quoted(str(path))} links to a folder above it")
-        if children is not None:
+        if children:
             for child in children:
                 visit(child, f"{within}/{child.name}".removeprefix("/"), (*above, found.identity))
-        elif not stat.S_ISREG(found.status.st_mode):
+        elif not (found.is_folder or stat.S_ISREG(found.status.st_mode)):
             raise Invalid(
                 f"unit {quoted(unit)}: the input {quoted(str(path))} is neither a file nor a folder"
             )

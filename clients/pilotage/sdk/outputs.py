@@ -6,7 +6,7 @@ import stat
 import time
 from base64 import b64decode
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
 from hashlib import sha256
@@ -32,6 +32,8 @@ def places_of(outputs: list[OutputFile], by_unit: bool = False) -> dict[str, Out
         paths = [inside(file["path"]) for file in outputs]
     except ValueError as error:
         raise Invalid(f"an output cannot be fetched: {error}") from None
+    # An empty folder stands as `FOLDER/.`, so that it clashes only with a file of its name.
+    paths = [f"{path}/." if file.get("folder") else path for path, file in zip(paths, outputs, strict=True)]
     folders = [file["unit"].replace("%", "%25").replace("/", "%2F") for file in outputs]
     apart = [f"{folder}/{path}" for folder, path in zip(folders, paths, strict=True)]
     clashing = _clashing(paths)
@@ -45,7 +47,11 @@ def _clashing(paths: list[str]) -> set[str]:
     for path in paths:
         while (path := posixpath.dirname(path)) and path not in folders:
             folders.add(path)
-    return {path for path, count in Counter(paths).items() if count > 1 or path in folders}
+    return {
+        path
+        for path, count in Counter(paths).items()
+        if path in folders or (count > 1 and not path.endswith("/."))
+    }
 
 
 def fetch_all(
@@ -63,6 +69,9 @@ def fetch_all(
     absent = yield from blocking(
         partial(_absent, places, folder, options.get("force", False), options.get("replace", {}))
     )
+    if empty := [path for path, file in places.items() if file.get("folder")]:
+        yield from blocking(partial(_make_folders, empty))
+        places = {path: file for path, file in places.items() if not file.get("folder")}
     small, left = [path for path, file in absent.items() if file["size"] <= MAX_INLINE_FILE], dict(absent)
     for start in range(0, len(small), MAX_SMALL_FILES):
         some = {path: absent[path] for path in small[start : start + MAX_SMALL_FILES]}
@@ -93,6 +102,9 @@ def _absent(
     absent, different = {}, []
     for path, file in places.items():
         with _blaming(path):
+            if file.get("folder"):
+                check_folder(path)
+                continue
             check_folder(path.parent)
             if os.path.lexists(path):
                 _check_link(path, folder)
@@ -125,14 +137,18 @@ def _check_link(path: Path, folder: Path) -> None:
         raise Invalid(f"nothing was fetched, since the link {quoted(str(path))} leaves the fetch folder")
 
 
+def _make_folders(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with _blaming(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+
+
 def _write_small(files: dict[Path, OutputFile], encoded: dict[str, str]) -> list[Path]:
     """Gives those that it had sound data for. The rest are downloaded one by one."""
     decoded = {hash: b64decode(text) for hash, text in encoded.items()}
     sound = {hash: data for hash, data in decoded.items() if sha256(data).hexdigest() == hash}
     paths = [path for path, file in files.items() if file["hash"] in sound]
-    for parent in {path.parent for path in paths}:
-        with _blaming(parent):
-            parent.mkdir(parents=True, exist_ok=True)
+    _make_folders({path.parent for path in paths})
     for path in paths:
         part = path.with_name(f".{os.urandom(8).hex()}.part")
         with _blaming(path):

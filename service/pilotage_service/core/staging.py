@@ -33,7 +33,8 @@ def inputs_of(unit: Unit, *, uploaded_only: bool = False) -> list[File]:
             continue
         for path, file, source in _files(unit, wanted):
             earlier = placed.setdefault(path, (file | {"path": path}, source))
-            if earlier[0]["hash"] != file["hash"] or (earlier[1] != source and not wanted.producer):
+            may_repeat = earlier[1] == source or wanted.producer or file.get("folder")
+            if not may_repeat or _content(earlier[0]) != _content(file):
                 raise ValueError(
                     f"the inputs {quoted(earlier[1])} and {quoted(source)} have one target, {quoted(path)}"
                 )
@@ -41,12 +42,16 @@ def inputs_of(unit: Unit, *, uploaded_only: bool = False) -> list[File]:
                 raise ValueError(f"it has more than {MAX_FILES:,} input files")
     for path, (_, source) in placed.items():
         while "/" in path:
-            if (path := posixpath.dirname(path)) in placed:
+            if (path := posixpath.dirname(path)) in placed and not placed[path][0].get("folder"):
                 raise ValueError(
                     f"the input {quoted(source)} needs a folder where {quoted(placed[path][1])} goes"
                 )
     files = {path: file for path, (file, _) in placed.items()}
     return list((files | {file["path"]: file for file in stored_files(unit.checkpoint)}).values())
+
+
+def _content(file: File) -> str | None:
+    return None if file.get("folder") else file["hash"]
 
 
 def known_inputs(unit: Unit) -> list[File]:
@@ -79,7 +84,7 @@ def _files(unit: Unit, wanted: Input) -> Iterator[tuple[str, File, str]]:
         if source not in unit.entry.uploaded:
             raise ValueError(f"the input {quoted(source)} was not uploaded, and names no unit")
         for file in unit.entry.uploaded[source]:
-            yield _file_path(source, target, file["path"]), file, source
+            yield _file_path(source, target, file["path"], file), file, source
         return
 
     name = fill(wanted.producer, unit.index)
@@ -97,7 +102,8 @@ def _files(unit: Unit, wanted: Input) -> Iterator[tuple[str, File, str]]:
         for file in stored_files(producer.outputs):
             if (within := within_source(own_source, file["path"])) is not None:
                 found = True
-                yield _file_path(own_source, own_target, within), file, f"{producer.name}:{file['path']}"
+                path = _file_path(own_source, own_target, within, file)
+                yield path, file, f"{producer.name}:{file['path']}"
     if not found:
         raise ValueError(f"{name} has no output {quoted(source)}")
 
@@ -114,9 +120,9 @@ def within_source(source: str, path: str) -> str | None:
     return None
 
 
-def _file_path(source: str, target: str | None, within: str) -> str:
+def _file_path(source: str, target: str | None, within: str, file: File) -> str:
     path = input_path(source, target, within)
-    if path == ".":
+    if path == "." and not file.get("folder"):
         path = input_path(source, "./", within)
     return path
 

@@ -39,7 +39,7 @@ def manifest(units: list[UnitSpec], stated: dict[str, Sizes]) -> dict[str, list[
     for unit, source in local_sources(units):
         try:
             if (found := find(unit, source)) is not None:
-                files[source] = [_file(each.within, each.identity, each.status.st_size) for each in found]
+                files[source] = [_file(each.within, each.identity, each.size) for each in found]
         except Invalid as error:
             if (path := posixpath.normpath(source)) not in absent:
                 raise Invalid(
