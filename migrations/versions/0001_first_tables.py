@@ -205,6 +205,7 @@ def upgrade() -> None:
         sa.Column("expiries", sa.Integer(), nullable=False),
         sa.Column("outputs", sa.Text(), nullable=True),
         sa.Column("checkpoint", sa.Text(), nullable=True),
+        sa.Column("term", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("workload", "number"),
     )
     op.create_table(

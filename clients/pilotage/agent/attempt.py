@@ -138,7 +138,7 @@ class Attempt:
                 stream.data.write(data)
             else:
                 if stream not in self.captures:
-                    self.captures[stream] = Capture(self._around.folder, self.key, stream)
+                    self.captures[stream] = Capture(self._around.folder, self.ticket.run, stream)
                 self.captures[stream].add(data)
         except OSError as error:
             what = (

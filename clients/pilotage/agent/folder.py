@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from pilotage.protocol.channel import Key
+from pilotage.protocol.channel import Run
 from pilotage.protocol.text import quoted
 
 SPOOL, HOSTS, PART = ".spool", ".hosts", ".part"
@@ -15,9 +15,10 @@ class Folder:
     def __init__(self, path: str) -> None:
         self.path, self.cache = path, Path(path, "cache")
 
-    def place_of(self, key: Key) -> str:
+    def place_of(self, run: Run) -> str:
         """The attempt's sandbox. The names of its output files start with this too."""
-        return f"{self.path}/{key[0]}.{key[1]}.{key[2]}"
+        workload, unit, attempt = run["key"]
+        return f"{self.path}/{workload}.{unit}.{attempt}-{run['term']}"
 
     def make(self) -> None:
         Path(self.path).mkdir(0o700, parents=True, exist_ok=True)
@@ -27,8 +28,8 @@ class Folder:
         self.cache.mkdir(exist_ok=True)
         return self.cache
 
-    def make_sandbox(self, key: Key) -> str:
-        sandbox = self.place_of(key)
+    def make_sandbox(self, run: Run) -> str:
+        sandbox = self.place_of(run)
         try:
             os.mkdir(sandbox, 0o700)  # noqa: PTH102 - a Path costs as much as the call
         except OSError:

@@ -51,9 +51,9 @@ class Inputs:
         files = [(f, got) for f in ticket.run["inputs"] if (got := entries[f["hash"]].content) is not None]
         if not cwd and len(files) <= _FEW and all(isinstance(content, bytes) for _, content in files):
             try:
-                fill_sandbox(self._folder.make_sandbox(ticket.run["key"]), files, lambda done: None)
+                fill_sandbox(self._folder.make_sandbox(ticket.run), files, lambda done: None)
             except (OSError, ValueError):  # the slow way knows what to do about it
-                shutil.rmtree(self._folder.place_of(ticket.run["key"]), ignore_errors=True)
+                shutil.rmtree(self._folder.place_of(ticket.run), ignore_errors=True)
             else:
                 self.release(ticket)
                 return True
@@ -85,7 +85,7 @@ class Inputs:
         self, ticket: Ticket, cwd: str | None, files: list[tuple[File, bytes | Path]]
     ) -> None:
         # Under a name of its own, since a returned unit may be back before this thread has noticed.
-        sandbox = self._folder.place_of(ticket.run["key"])
+        sandbox = self._folder.place_of(ticket.run)
         part, problem = Path(f"{sandbox}.{os.urandom(4).hex()}{PART}"), None
 
         def check(done: int) -> None:

@@ -131,13 +131,13 @@ class Launcher:
 
     def _make_sandbox(self, ticket: Ticket) -> str:
         try:
-            return self._folder.make_sandbox(ticket.run["key"])
+            return self._folder.make_sandbox(ticket.run)
         except OSError as error:
             raise CannotStart(f"cannot make a sandbox in {self._folder.path}: {error.strerror}") from None
 
     def _write_hostfile(self, ticket: Ticket, environment: dict[bytes, bytes]) -> Path:
         hosts = ticket.run.get("hosts") or [self._host.decode()]
-        path = Path(self._folder.place_of(ticket.run["key"]) + HOSTS)
+        path = Path(self._folder.place_of(ticket.run) + HOSTS)
         self._folder.make()
         path.write_text("".join(f"{host}\n" for host in hosts))
         environment[b"PILOTAGE_HOSTFILE"], environment[b"PILOTAGE_NODES"] = bytes(path), b"%d" % len(hosts)

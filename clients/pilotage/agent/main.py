@@ -138,6 +138,7 @@ class Agent:
             self._failure = Unavailable(f"the walltime ended while the agent was cut off: {link.trouble}")
 
     def _hello(self, runner: Runner, cache: Cache) -> Hello:
+        held = runner.held()
         hello: Hello = {
             "protocol": PROTOCOL_VERSION,
             "agent": self._id,
@@ -146,7 +147,8 @@ class Agent:
             "gpus": str(IdSet(range(len(self._machine.gpus)))),
             "memory": self._machine.memory,
             "attributes": self._attributes,
-            "attempts": runner.held(),
+            "attempts": list(held),
+            "terms": list(held.values()),
             "cached": cache.ids(),
         }
         if self._pilot:

@@ -4,7 +4,7 @@ from base64 import b64encode
 from pathlib import Path
 
 from pilotage.agent.folder import SPOOL, Folder
-from pilotage.protocol.channel import Key, Output
+from pilotage.protocol.channel import Output, Run
 from pilotage.protocol.limits import MAX_INLINE_OUTPUT, MAX_KEPT_OUTPUT
 from pilotage.protocol.units import Stream
 
@@ -12,8 +12,8 @@ _PEEK_BYTES = 2**18
 
 
 class Capture:
-    def __init__(self, folder: Folder, key: Key, stream: Stream) -> None:
-        self._folder, self._stem = folder, f"{folder.place_of(key)}.{stream}"
+    def __init__(self, folder: Folder, run: Run, stream: Stream) -> None:
+        self._folder, self._stem = folder, f"{folder.place_of(run)}.{stream}"
         self._inline = b""
         self.kept = 0  # bytes, without the overflow
         self.spool: Path | None = None

@@ -69,8 +69,10 @@ class Runner:
         self._will_reap = self._will_watch = self._will_tick = False
         signal.signal(signal.SIGCHLD, self._on_sigchld)  # uvloop's add_signal_handler refuses this one
 
-    def held(self) -> list[Key]:
-        return [*self._unreported, *(result["key"] for result in self.outbox.results())]
+    def held(self) -> dict[Key, str]:
+        """With the term of each."""
+        running = {key: attempt.ticket.run["term"] for key, attempt in self._unreported.items()}
+        return running | {result["key"]: result["term"] for result in self.outbox.results()}
 
     def on_welcome(self, welcome: Welcome) -> None:
         forget = set(map(_key, welcome["forget"]))
@@ -205,9 +207,9 @@ class Runner:
 
     def _fail(self, ticket: Ticket, reason: str) -> None:
         self._let_go(ticket)
-        key, now = ticket.run["key"], time.time()
+        key, term, now = ticket.run["key"], ticket.run["term"], time.time()
         self.outbox.add_result(
-            {"key": key, "outcome": "failed", "started": now, "ended": now, "reason": reason}
+            {"key": key, "term": term, "outcome": "failed", "started": now, "ended": now, "reason": reason}
         )
 
     def _forget(self, keys: set[Key]) -> None:
@@ -308,6 +310,7 @@ class Runner:
                 capture.discard()
         else:
             del self._unreported[attempt.key]
+            result["term"] = attempt.ticket.run["term"]
             self.outbox.add_result(result)
             self._tick_soon()
             if attempt.stores_files:  # it comes later than the end of its attempt

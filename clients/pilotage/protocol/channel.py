@@ -15,7 +15,9 @@ from pilotage.protocol.units import Stream
 CHANNEL_PATH = "/v1/agents/channel"
 PROTOCOL_VERSION = 1
 
-Key = tuple[int, int, int]  # workload, unit number, attempt
+# Workload, unit number, attempt. A restored backup gives keys out again, so an attempt is known by its key
+# together with its *term*: the random name of the spell as leader in which it was placed.
+Key = tuple[int, int, int]
 
 # `lost` is an attempt that the agent stopped for a reason of its own, such as leaving; `expired`,
 # one that it stopped because its pilot was running out.
@@ -25,7 +27,8 @@ Outcome = Literal["done", "failed", "canceled", "lost", "expired"]
 class Hello(TypedDict):
     """`agent` is random, and lasts as long as the process. `cores` and `gpus` are idsets.
 
-    `attempts` is all that it has started, and whose result the service has not acknowledged.
+    `attempts` is all that it has started, and whose result the service has not acknowledged;
+    `terms` has the term of each.
     The token says which pilot it is of; `age` is how many seconds of that pilot's walltime have passed.
     `cached` is the `file_id` of each file in its cache. `attributes` are ClassAd expressions.
     """
@@ -38,6 +41,7 @@ class Hello(TypedDict):
     memory: int
     attributes: dict[str, str]
     attempts: list[Key]
+    terms: NotRequired[list[str]]
     age: NotRequired[float]
     cached: NotRequired[list[str]]
 
@@ -74,6 +78,7 @@ class Run(TypedDict):
     """
 
     key: Key
+    term: str
     name: str
     index: int | None
     spec: str
@@ -132,6 +137,7 @@ class Result(TypedDict):
     """
 
     key: Key
+    term: NotRequired[str]
     outcome: Outcome
     started: float
     ended: float

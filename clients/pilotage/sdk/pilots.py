@@ -79,11 +79,11 @@ class PilotCalls:
         return fetch(Request("PUT", site_path(name), body=description))
 
     @call
-    def record_launch(self, id: int) -> "Steps[Launch]":
+    def record_launch(self, id: int, job_name: str) -> "Steps[Launch]":
         """For a site: record that it is about to submit the pilot's job, and get its agents' token."""
-        return fetch(Request("POST", f"{_pilot_path(id)}/launch"))
+        return fetch(Request("POST", f"{_pilot_path(id)}/launch", {"job_name": job_name}))
 
     @call
-    def report_job(self, id: int, status: "JobStatus") -> "Steps[PilotInfo]":
+    def report_job(self, id: int, job_name: str, status: "JobStatus") -> "Steps[PilotInfo]":
         """For a site: say what is known of the pilot's job."""
-        return fetch(Request("POST", f"{_pilot_path(id)}/job", body=status))
+        return fetch(Request("POST", f"{_pilot_path(id)}/job", {"job_name": job_name}, body=status))

@@ -88,7 +88,7 @@ class Watch:
                 self._launcher.write_scripts(job)
             except (Invalid, OSError) as error:
                 return self._give_up(error)
-            token = (await self._client.record_launch(self._id))["token"]
+            token = (await self._client.record_launch(self._id, job.name))["token"]
             try:
                 write_private(job.pilot_file, json.dumps(self._pilot_file(token)).encode())
                 job.note_submit()
@@ -163,7 +163,7 @@ class Watch:
             status["state"] == "gone" and time.monotonic() > self._reported_at + _REPORT_GONE_AGAIN_SECONDS
         )
         if status != self._reported or is_due:
-            await self._client.report_job(self._id, status)
+            await self._client.report_job(self._id, self.job.name, status)
             if status["state"] == "gone" and status != self._reported:
                 log.info("pilot %d: %r", self._id, status.get("reason", "it was never submitted"))
             self._reported, self._reported_at = status, time.monotonic()

@@ -10,6 +10,7 @@ from pydantic import Field
 from pilotage.protocol.pilot_requests import RegisterSite, ReportJob, RequestPilot, SiteName
 from pilotage.protocol.pilots import Duties, Launch, PilotInfo, PilotPage, PilotState, SiteInfo, SiteList
 from pilotage.protocol.problems import NotFound
+from pilotage.protocol.text import quoted
 from pilotage_service.api.auth import AsSite, AsUser, AsUserOrSite, AsViewer, Call
 from pilotage_service.api.routing import Limit, QueryModel, new_router
 from pilotage_service.api.streaming import MessageStream, describe_stream
@@ -28,6 +29,12 @@ class PilotQuery(QueryModel):
     site: SiteName | None = None
     after: int | None = Field(None, ge=1, lt=2**62, description="The `next` of the page before.")
     limit: Limit = 1000
+
+
+class JobQuery(QueryModel):
+    job_name: str | None = Field(
+        None, description="From the duty. After a restore, the id alone may be another pilot's."
+    )
 
 
 @router.post("/pilots", status_code=201)
@@ -62,15 +69,19 @@ async def cancel_pilot(call: AsUserOrSite, id: str) -> PilotInfo:
 
 
 @router.post("/pilots/{id}/launch")
-async def launch_pilot(call: AsSite, id: str) -> Launch:
+async def launch_pilot(call: AsSite, id: str, query: Annotated[JobQuery, Query()]) -> Launch:
     """Record that the site is about to submit the pilot's job."""
-    return await call.leader.call(pilots.launch, call.token, await _find(call, id), secrets.token_urlsafe(32))
+    pilot = await _find_job(call, id, query.job_name)
+    return await call.leader.call(pilots.launch, call.token, pilot, secrets.token_urlsafe(32))
 
 
 @router.post("/pilots/{id}/job")
-async def report_job(call: AsSite, id: str, body: ReportJob) -> PilotInfo:
+async def report_job(
+    call: AsSite, id: str, query: Annotated[JobQuery, Query()], body: ReportJob
+) -> PilotInfo:
     """Say what the batch system says of the pilot's job. A pilot stays a duty until `gone` is believed."""
-    return await call.leader.call(pilots.report_job, call.token, await _find(call, id), body)
+    pilot = await _find_job(call, id, query.job_name)
+    return await call.leader.call(pilots.report_job, call.token, pilot, body)
 
 
 @router.get("/sites")
@@ -95,6 +106,13 @@ async def read_duties(call: AsSite, name: str) -> MessageStream:
     """The site's pilots that may have a job. A site has one reader; a second gets 409."""
     await call.leader.call(sites.check_free, call.token, name)
     return MessageStream(call, partial(follow_duties, call.leader, call.token, name))
+
+
+async def _find_job(call: Call, id: str, job_name: str | None) -> Pilot:
+    pilot = await _find(call, id)
+    if job_name not in (None, pilot.job_name):
+        raise NotFound(f"pilot {pilot.id} has no job {quoted(job_name)}")
+    return pilot
 
 
 async def _find(call: Call, id: str) -> Pilot:

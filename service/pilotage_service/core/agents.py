@@ -43,10 +43,12 @@ def greet(state: State, caller: TokenRow, hello: Hello, lost_after: float) -> tu
 
     note_cache(state, agent, hello.get("cached", []), list(agent.cache))
 
-    held = set(hello["attempts"])
+    held = dict.fromkeys(hello["attempts"]) | dict(
+        zip(hello["attempts"], hello.get("terms", ()), strict=False)
+    )
     for unit in [unit for unit in agent.units if unit.agent is agent]:
-        if unit.key in held:
-            held.remove(unit.key)
+        if unit.key in held and held[unit.key] in (None, unit.term):
+            del held[unit.key]
             settle_unit(state, unit)  # repeats a cancel that it may have missed
         elif unit.state in ("placed", "staging_in"):
             attempts.give_back(state, unit)

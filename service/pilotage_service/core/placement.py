@@ -118,7 +118,7 @@ def _assign(state: State, unit: Unit, agents: list[Agent]) -> None:
         raise _Refused(f"unit {quoted(unit.name)} has failed: {error}") from None
     move(state, unit, "placed")
     hand_over(unit, agents)
-    unit.attempts += 1
+    unit.attempts, unit.term = unit.attempts + 1, state.term
     unit.host, unit.pilot = agent.host, agent.pilot.id if agent.pilot else None
     unit.avoid = unit.exit_code = unit.signal = unit.started = unit.ended = unit.overflow = unit.outputs = (
         None
@@ -128,7 +128,13 @@ def _assign(state: State, unit: Unit, agents: list[Agent]) -> None:
     if runtime := entry.needs.runtime:
         for each in agents:
             each.busy_until = max(each.busy_until, state.now + runtime)
-    run: Run = {"key": unit.key, "name": unit.name, "index": unit.index, "spec": entry.spec}
+    run: Run = {
+        "key": unit.key,
+        "term": state.term,
+        "name": unit.name,
+        "index": unit.index,
+        "spec": entry.spec,
+    }
     if inputs:
         run["inputs"], unit.reads = inputs, frozenset(file["hash"] for file in inputs)
     if unit.others:

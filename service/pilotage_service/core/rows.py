@@ -184,6 +184,7 @@ class UnitRow(NamedTuple):
     expiries: int = 0
     outputs: str | None = None
     checkpoint: str | None = None
+    term: str | None = None
 
 
 class AttemptRow(NamedTuple):

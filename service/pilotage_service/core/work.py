@@ -119,6 +119,7 @@ class Unit:
     expiries: int = 0  # in a row, with no new checkpoint
     outputs: str | None = None  # JSON, as is `checkpoint`
     checkpoint: str | None = None
+    term: str | None = None  # in which it was last placed
     others: "tuple[Agent, ...]" = ()  # the nodes of a multi-node unit, beside its agent's
     data: Data | None = None  # as it was when the unit last became ready
     reads: frozenset[str] | None = None  # the hashes that its agent may fetch
@@ -151,6 +152,7 @@ class Unit:
             self.expiries,
             self.outputs,
             self.checkpoint,
+            self.term,
         )
 
 

@@ -204,6 +204,7 @@ units = Table(
     _required("expiries", Integer),
     Column("outputs", Text),  # JSON
     Column("checkpoint", Text),  # JSON
+    Column("term", Text),
 )
 
 attempts = Table(
