@@ -21,6 +21,8 @@ from pilotage.cli import (
     workloads,
 )
 from pilotage.cli.agent import agent
+from pilotage.cli.dashboard import dashboard
+from pilotage.cli.report import report
 from pilotage.cli.scheduler import scheduler
 from pilotage.cli.serve import serve
 from pilotage.cli.simulate import simulate
@@ -36,11 +38,13 @@ app.command()(serve)
 app.command()(agent)
 app.command()(scheduler)
 app.command()(site)
+app.command()(dashboard)
 app.add_typer(run.app)
 app.add_typer(pmc.app)
 app.add_typer(submit.app)
 app.add_typer(workloads.app)
 app.add_typer(logs.app)
+app.command()(report)
 app.command()(pilots.pilots)
 app.add_typer(pilots.pilot_app, name="pilot")
 app.add_typer(pilots.sites_app, name="sites")

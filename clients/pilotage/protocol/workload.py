@@ -102,6 +102,10 @@ class Selection(Body):
     numbers: Numbers | None = None
 
 
+class Explain(Selection):
+    states: list[UnitState] = Field([], description="Only the units in these states. Default: any.")
+
+
 class Wait(Selection):
     state: UnitState | None = Field(None, description="Default: any final state.")
     timeout: Timeout | None = None

@@ -9,14 +9,26 @@ from starlette.types import Receive, Scope, Send
 
 from pilotage.protocol.problems import PilotageError
 from pilotage.protocol.text import quoted
-from pilotage_service.api import agents, files, metrics, nodes, output, pilots, schedulers, tokens, workloads
+from pilotage_service.api import (
+    agents,
+    dashboard,
+    files,
+    metrics,
+    nodes,
+    output,
+    pages,
+    pilots,
+    schedulers,
+    tokens,
+    workloads,
+)
 from pilotage_service.api.routing import PROBLEM_TYPE, Route, problem_response
 from pilotage_service.api.streaming import NDJSON, SSE
 from pilotage_service.engine.engine import Engine
 
 ROUTES = [
     route
-    for module in (nodes, workloads, files, output, schedulers, pilots, agents, tokens, metrics)
+    for module in (nodes, workloads, files, output, schedulers, pilots, agents, tokens, dashboard, metrics)
     for route in module.router.routes
 ]
 
@@ -31,7 +43,7 @@ class App(FastAPI):
             exception_handlers={PilotageError: _refuse, HTTPException: _no_route},
         )
         self._engine = engine
-        self.router.routes += ROUTES
+        self.router.routes += [*ROUTES, *pages.ROUTES]
         self._fixed_paths = {
             (method, route.path): route.app
             for route in ROUTES

@@ -13,13 +13,16 @@ from starlette.types import Receive, Scope
 from pilotage.protocol.problems import Forbidden, Invalid, TooLarge, TooMany, Unauthorized, Unavailable
 from pilotage.protocol.tokens import Role
 from pilotage_service.api.limits import most_streams
-from pilotage_service.core import tokens
+from pilotage_service.core import sessions, tokens
 from pilotage_service.core.rows import TokenRow
 from pilotage_service.engine.leader import Leader
 
 T = TypeVar("T")
 
+VIEWERS: tuple[Role, ...] = ("viewer", "monitor", "user", "scheduler", "site")
+
 _REVOKED = "the token was revoked"
+_SESSION_VERBS = ("drain", "undrain", "exclude", "include", "cancel", "retry", "explain")
 
 
 @dataclass(slots=True)
@@ -30,6 +33,7 @@ class Call:
     token: TokenRow
     headers: dict[bytes, bytes]
     receive: Receive
+    secret: str  # the token's own, or that of a code or a session that stands for it
 
     def header(self, name: str) -> str | None:
         value = self.headers.get(name.encode())
@@ -103,9 +107,10 @@ class Call:
 class Admits(HTTPBearer):
     """The roles, beside `admin`, that may use a route. To FastAPI it describes the bearer scheme."""
 
-    def __init__(self, *roles: Role) -> None:
+    def __init__(self, *roles: Role, stand_in: sessions.Kind = "session") -> None:
         super().__init__(scheme_name="token")
         self.roles: tuple[Role, ...] = (*roles, "admin")
+        self._stand_in = stand_in
 
     def admit(self, scope: Scope, receive: Receive) -> Call:
         headers = dict(scope["headers"])
@@ -113,15 +118,29 @@ class Admits(HTTPBearer):
         if scheme.lower() != "bearer":
             raise Unauthorized("this call needs the header 'Authorization: Bearer TOKEN'")
         leader: Leader = scope["engine"].leader
-        token = tokens.authenticate(leader.state, secret.strip())
+        token = self._authenticate(leader, scope, secret := secret.strip())
         if token.role not in self.roles:
             needed = " or ".join(self.roles)
             raise Forbidden(f"{token.name} has the role {token.role}, and this call needs {needed}")
         scope["token"] = token  # its connection now gives way to no other
-        return Call(leader, token, headers, receive)
+        return Call(leader, token, headers, receive, secret)
+
+    def _authenticate(self, leader: Leader, scope: Scope, secret: str) -> TokenRow:
+        try:
+            return tokens.authenticate(leader.state, secret)
+        except Unauthorized:
+            if not (token := leader.apply(sessions.find, self._stand_in, secret)):
+                raise
+        verb = scope["path"].rpartition("/")[2]
+        method = scope.get("method")
+        if not (
+            method == "GET" or (method == "POST" and verb in _SESSION_VERBS) or scope["path"] == "/v1/session"
+        ):
+            raise Forbidden("a session may do only what the dashboard does; this call needs a token")
+        return token
 
 
-AsViewer = Annotated[Call, Security(Admits("viewer", "monitor", "user", "scheduler", "site"))]
+AsViewer = Annotated[Call, Security(Admits(*VIEWERS))]
 AsMonitor = Annotated[Call, Security(Admits("monitor"))]
 AsUser = Annotated[Call, Security(Admits("user"))]
 AsScheduler = Annotated[Call, Security(Admits("scheduler"))]

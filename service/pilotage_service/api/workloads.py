@@ -16,7 +16,7 @@ from pilotage.protocol.limits import MAX_DOCUMENT_BYTES, MAX_UNITS
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.requests import Name, Timeout
 from pilotage.protocol.resources import check_name
-from pilotage.protocol.workload import MoreUnits, Numbers, Selection, Wait, WorkloadSpec
+from pilotage.protocol.workload import Explain, MoreUnits, Numbers, Selection, Wait, WorkloadSpec
 from pilotage_service.api.auth import AsUser, AsViewer, Call
 from pilotage_service.api.routing import BodyLimit, Limit, QueryModel, new_router
 from pilotage_service.api.streaming import MessageStream, describe_stream
@@ -106,9 +106,7 @@ async def delete_workload(call: AsUser, id: str) -> units.WorkloadInfo:
 @router.get("/workloads/{id}/units")
 async def list_units(call: AsUser, id: str, query: Annotated[UnitQuery, Query()]) -> units.UnitPage:
     workload = await own(call, id)
-    numbers = query.select(workload)
-    if query.state:
-        numbers &= IdSet().union(*(workload.by_state[name] for name in query.state))
+    numbers = _in_states(workload, query.select(workload), query.state)
     return await call.leader.call(progress.unit_page, workload, numbers, query.after, query.limit)
 
 
@@ -154,10 +152,12 @@ async def wait(call: AsUser, id: str, body: Wait) -> units.Waited:
 
 
 @router.post("/workloads/{id}/explain")
-async def explain(call: AsUser, id: str, body: Selection) -> units.Explanation:
+async def explain(call: AsUser, id: str, body: Explain) -> units.Explanation:
     """Why these units are in the states that they are in."""
     workload = await own(call, id)
-    return await call.leader.call(reasons.explain, workload, control.select(workload, body))
+    return await call.leader.call(
+        reasons.explain, workload, _in_states(workload, control.select(workload, body), body.states)
+    )
 
 
 @router.get("/workloads/{id}/watch", **describe_stream(units.Progress))
@@ -167,6 +167,10 @@ async def watch(call: AsUser, id: str, query: Annotated[WatchQuery, Query()]) ->
     numbers = query.select(workload) if query.units or query.numbers is not None else None
     watched = progress.Watch(workload, numbers, query.show)
     return MessageStream(call, partial(workloads.watch, call.leader, workload.id, watched, query.timeout))
+
+
+def _in_states(workload: Workload, numbers: IdSet, states: list[units.UnitState]) -> IdSet:
+    return numbers & IdSet().union(*(workload.by_state[name] for name in states)) if states else numbers
 
 
 async def _submit(
