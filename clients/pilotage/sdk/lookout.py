@@ -87,8 +87,9 @@ class Lookout:
         with self._lock:
             sockets = [each for reaches, each in self._sockets.values() if reaches == endpoint]
         for each in sockets:
-            with suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
+            # By way of a copy, since uvloop's sockets refuse `shutdown`.
+            with suppress(OSError), socket.fromfd(each.fileno(), each.family, each.type) as copy:
+                copy.shutdown(socket.SHUT_RDWR)
 
 
 def _leads(endpoint: "Endpoint") -> bool:
