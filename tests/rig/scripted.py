@@ -27,11 +27,15 @@ class ScriptedAgent:
         self._acked, self._ack_arrived = 0, threading.Condition()
         self._runs = queue.Queue()
 
-    def connect(self, **hello):
-        """The welcome or the refusal."""
+    def dial(self):
+        """A connection on which nothing has been said."""
         url = self.api.url.replace("http", "ws", 1) + CHANNEL_PATH
         headers = {"Authorization": f"Bearer {self.api.token}"}
-        self._socket = connect(url, additional_headers=headers, proxy=None).__enter__()
+        return connect(url, additional_headers=headers, proxy=None)
+
+    def connect(self, **hello):
+        """The welcome or the refusal."""
+        self._socket = self.dial().__enter__()
         self._socket.send(json.dumps(self.hello | hello))
         answer = json.loads(self._socket.recv(30))
         if "rank" in answer:

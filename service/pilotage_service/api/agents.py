@@ -42,9 +42,10 @@ async def _connect(socket: WebSocket) -> None:
 
 
 async def _converse(call: Call, socket: WebSocket) -> None:
+    opened = call.leader.state.last_channel
     hello = await asyncio.wait_for(call.first_of(_frame(socket)), limits.HELLO_SECONDS)
     call.check_token()
-    channel = AgentChannel(call.leader, call.token, hello)
+    channel = AgentChannel(call.leader, call.token, hello, opened)
 
     async def listen() -> None:
         while True:

@@ -37,6 +37,7 @@ class Agent:
     gpus: IdSet = field(default_factory=IdSet)
 
     channel: int = 0  # its connection; 0 while it has none
+    last_channel: int = 0  # its latest, even if that has closed
     recall: int = 0  # the recall that it is asked to confirm; 0 while its node is up
     recalls: int = 0
     queue: int = 0

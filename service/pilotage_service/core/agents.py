@@ -37,7 +37,8 @@ def greet(state: State, caller: TokenRow, hello: Hello, lost_after: float) -> tu
             _make_room(state, agent.host)
         touched = seat(state, agent, shape)
     state.last_channel += 1
-    agent.channel, agent.recall, agent.queue = state.last_channel, 0, 0
+    agent.channel = agent.last_channel = state.last_channel
+    agent.recall = agent.queue = 0
     agent.online, agent.last_heard = True, state.now
     state.out.agents[agent.id] = agent.row()
 
@@ -65,6 +66,15 @@ def greet(state: State, caller: TokenRow, hello: Hello, lost_after: float) -> tu
         "closes_in": agent.pilot.time_left(state.now) if agent.pilot else None,
         "margin": margin(agent.pilot.walltime) if agent.pilot else 0,
     }
+
+
+def check_not_overtaken(state: State, id: str, opened: int) -> None:
+    """A hello that was held up on its way omits the attempts that began since.
+
+    `opened` is what `state.last_channel` was when its connection was made.
+    """
+    if (agent := state.agents.get(id)) and agent.last_channel > opened:
+        raise Unavailable("the agent has said hello on another connection since it made this one")
 
 
 def note_cache(state: State, agent: Agent, added: list[str], removed: list[str]) -> None:

@@ -23,12 +23,12 @@ _HELLO, _REPORT = TypeAdapter(Hello), TypeAdapter(Report)
 class AgentChannel:
     """Send `welcome` once the leader has committed, and then what comes out of `outbox`."""
 
-    def __init__(self, leader: Leader, caller: TokenRow, hello: bytes) -> None:
+    def __init__(self, leader: Leader, caller: TokenRow, hello: bytes, opened: int) -> None:
         _check_version(hello)
         self._leader = leader
-        self._agent, welcome = leader.apply(
-            agents.greet, caller, validate(_HELLO, hello), leader.settings.lost_after
-        )
+        greeting = validate(_HELLO, hello)
+        leader.apply(agents.check_not_overtaken, greeting["agent"], opened)
+        self._agent, welcome = leader.apply(agents.greet, caller, greeting, leader.settings.lost_after)
         self._id = self._agent.channel
         self.welcome = to_json(welcome)
         self.outbox: Outbox = asyncio.Queue()

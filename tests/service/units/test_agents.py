@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 import time
 
 import psutil
@@ -110,6 +111,20 @@ def test_a_lost_unit_runs_again_five_times_at_no_cost_in_retries(shared_service,
         ok(shared_service.http.post(f"/v1/agents/{agent.hello['agent']}/goodbye"))
     assert workload.wait()["counts"] == {"failed": 1}
     assert [attempt["outcome"] for attempt in workload.attempts("u")] == ["lost"] * 6
+
+
+def test_a_hello_that_a_later_one_overtook_costs_no_attempt(shared_service, scripted_agent):
+    """It lists no attempt, so believing it would run the unit again."""
+    agent = scripted_agent(shared_service, "delayed")
+    with agent.dial() as abandoned:
+        agent.connect()
+        workload = submit(shared_service, unit("u", rerun=False))
+        agent.start(key := agent.next_run()["key"])
+        abandoned.send(json.dumps(agent.hello))
+        assert json.loads(abandoned.recv(30)).get("retry")
+    agent.finish(key)
+    agent.report(goodbye=True)
+    assert workload.wait()["ok"]
 
 
 def test_a_pause_of_the_service_costs_no_agent_and_no_unit(make_service, scripted_agent, gate):
