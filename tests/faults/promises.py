@@ -135,7 +135,7 @@ def ends_once(record):
 
 
 def _has_cause(record, unit):
-    if re.search("^lost|walltime|pilots ran out|its dependency", unit["reason"]):
+    if re.search("^lost|walltime|pilots ran out|its dependency|No space left", unit["reason"]):
         return True
     filled = {fault["number"]: fault["time"] for fault in record.of("fault") if "disk" in fault["name"]}
     spans = [(filled[e["number"]], e["time"]) for e in record.of("healed") if e["number"] in filled]

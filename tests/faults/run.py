@@ -116,7 +116,8 @@ class Run:
                 self._recorder.note("replay", message=message)
 
     def _look_for_crashes(self):
-        for name, daemon in self._world.daemons.items():
+        services = {service.home.name: service for service in self._world.services}
+        for name, daemon in (services | self._world.daemons).items():
             if daemon.process.poll() is not None:
                 self._recorder.note("trouble", what=f"{name} exited with {daemon.process.returncode}")
         for log in self._folder.glob("*.log"):

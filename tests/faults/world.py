@@ -97,7 +97,6 @@ class World:
 
         def ready():
             for service, url in zip(self.services, self.urls, strict=True):
-                assert service.process.poll() is None, f"a service exited with {service.process.returncode}"
                 with suppress(httpx.TransportError):
                     if service.http.get(f"{url}/readyz", timeout=2).status_code == 200:
                         return service
