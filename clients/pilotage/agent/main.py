@@ -171,8 +171,9 @@ def _on_request_to_leave(leave: Callable[[], None], lifeline: bool) -> None:
         loop.add_signal_handler(signal.SIGHUP, leave)
 
     def wait_for_end_of_input() -> None:
-        while os.read(0, 4096):
-            pass
+        with suppress(ConnectionResetError):  # it may be a socket
+            while os.read(0, 4096):
+                pass
         with suppress(RuntimeError):  # it has left already
             loop.call_soon_threadsafe(leave)
 
