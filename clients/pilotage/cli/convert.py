@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -9,6 +10,7 @@ import typer
 from pilotage.cli.common import seconds
 from pilotage.cli.output import BAD_USAGE, fail, printable, warn
 from pilotage.protocol.problems import Invalid
+from pilotage.protocol.text import quoted
 
 if TYPE_CHECKING:
     from pilotage.protocol.workload import WorkloadSpec
@@ -19,9 +21,10 @@ app = typer.Typer()
 
 
 def _factor(text: str) -> float:
-    if not 0 <= (factor := float(text)) <= _LARGEST_FACTOR:
-        raise typer.BadParameter(f"a factor is from 0 to {_LARGEST_FACTOR:,.0f}, not {text}")
-    return factor
+    with suppress(ValueError):
+        if 0 <= (factor := float(text)) <= _LARGEST_FACTOR:
+            return factor
+    raise typer.BadParameter(f"a factor is a number from 0 to {_LARGEST_FACTOR:,.0f}, not {quoted(text)}")
 
 
 def _scale(what: str) -> Any:
