@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from pilotage.cli.declaring import with_hosts
+from pilotage.cli.inventory import declare
 from tests.rig.api import inventory, refusal
 from tests.rig.fold import Fold
 
@@ -51,3 +53,31 @@ def test_a_million_nodes_are_accepted(service):
     service.do("drain", "n999998")
     snapshot = service.snapshot()
     assert (snapshot["include"], snapshot["up"]) == ("0-999999", "999999")
+
+
+def test_an_inventory_that_was_read_before_a_change_is_refused(shared_service):
+    def put(tag):
+        return shared_service.http.put(
+            "/v1/inventory", json=inventory("a,b", "0-1"), headers={"If-Match": tag}
+        )
+
+    shared_service.load(inventory("a", "0"))
+    stale = shared_service.http.get("/v1/inventory").headers["ETag"]
+    shared_service.do("properties", "a", add=["fast"])
+    fresh = shared_service.http.get("/v1/inventory").headers["ETag"]
+    shared_service.do("drain", "a")  # which is no part of the inventory
+    assert "has changed" in refusal(put(stale), 412)
+    assert shared_service.nodes().keys() == {"a"}
+    assert put(f"{stale}, W/{fresh}").status_code == 200
+
+
+def test_declaring_loses_no_change_that_comes_between(shared_service, monkeypatch):
+    def overtaken(*arguments):
+        if not shared_service.nodes():
+            shared_service.load(inventory("a", "0"))
+        return with_hosts(*arguments)
+
+    monkeypatch.setattr("pilotage.cli.declaring.with_hosts", overtaken)
+    monkeypatch.setenv("PILOTAGE_HOME", str(shared_service.home))
+    declare("b", cores=2)
+    assert {host: node["rank"] for host, node in shared_service.nodes().items()} == {"a": 0, "b": 1}

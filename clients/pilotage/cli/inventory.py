@@ -1,5 +1,6 @@
 """`pilotage inventory`: the declared nodes. No command drops a host unless told to `--replace`."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -61,21 +62,23 @@ def load(
     """Make the nodes of a Flux R file (RFC 20) the declared ones."""
     from pilotage.cli.declaring import read_r
     from pilotage.protocol import hostlist
-    from pilotage.protocol.resources import Resources
 
     try:
         document, resources = read_r(file.read())
     except ValueError as error:
         fail(f"{file.name} is not a valid R: {error}", BAD_USAGE)
-    with connect() as client:
-        before = Resources.decode(client.inventory())
+
+    def change(before: "Resources") -> tuple["R", "Resources"]:
         if not replace and (dropped := set(before.hosts.values()) - set(resources.hosts.values())):
             fail(
                 f"{file.name} leaves out {counted(len(dropped), 'declared host')} "
                 f"({clipped(hostlist.summarise(dropped))}); add --replace to remove what it leaves out",
                 REFUSED,
             )
-        _put(client, document, before, resources, as_json)
+        return document, resources
+
+    with connect() as client:
+        _update(client, change, as_json)
 
 
 @app.command()
@@ -93,10 +96,8 @@ def declare(
     from pilotage.cli.declaring import with_hosts
     from pilotage.protocol import hostlist
     from pilotage.protocol.idset import IdSet
-    from pilotage.protocol.resources import Resources
 
-    with connect() as client:
-        before = Resources.decode(client.inventory())
+    def change(before: "Resources") -> tuple["R", "Resources"]:
         if before.scheduling is not None and not replace:
             fail("the inventory has a 'scheduling' key that would go stale; load a new R file", REFUSED)
         groups = client.node_summary()["groups"]  # undeclared nodes have ranks too
@@ -106,15 +107,28 @@ def declare(
             resources = with_hosts(before, names, cores, gpus, properties or [], free_rank, replace)
         except ValueError as error:
             fail(str(error), BAD_USAGE)
-        _put(client, resources.encode(), before, resources, as_json)
+        return resources.encode(), resources
+
+    with connect() as client:
+        _update(client, change, as_json)
 
 
-def _put(client: "Client", document: "R", before: "Resources", after: "Resources", as_json: bool) -> None:
+def _update(
+    client: "Client", change: Callable[["Resources"], tuple["R", "Resources"]], as_json: bool
+) -> None:
     from pilotage.protocol import hostlist
     from pilotage.protocol.problems import Invalid
+    from pilotage.protocol.resources import Resources
+
+    before = after = Resources()
+
+    def changed(document: "R") -> "R":
+        nonlocal before, after
+        document, after = change(before := Resources.decode(document))
+        return document
 
     try:
-        reply = client.set_inventory(document)
+        reply = client.update_inventory(changed)
     except Invalid as error:
         fail(str(error), BAD_USAGE)
     if as_json:

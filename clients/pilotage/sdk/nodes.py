@@ -2,18 +2,22 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
 from pilotage.protocol.limits import MAX_PAGE
 from pilotage.protocol.nodes import Changed, Emptied, HistoryPage, HoldPage, Node, NodeSummary, Undrained
-from pilotage.sdk.calls import Request, Steps, call, fetch, given, listed
+from pilotage.protocol.problems import PilotageError
+from pilotage.sdk.calls import Pause, Request, Steps, call, fetch, given, listed
+from pilotage.sdk.pauses import pauses
 
 if TYPE_CHECKING:
     from pilotage.protocol.resources import R
 
 _POLL_SECONDS = 30.0  # a wait asks again this often, so that it notices a dead connection
 _INVENTORY_SECONDS = 120.0  # for a million nodes
+_UPDATE_TRIES = 20
 
 
 class NodeCalls:
@@ -25,7 +29,20 @@ class NodeCalls:
     @call
     def set_inventory(self, document: "R") -> Steps[Changed]:
         """Make these the declared nodes, in place of the present ones."""
-        return fetch(Request("PUT", "/v1/inventory", body=document, extra_seconds=_INVENTORY_SECONDS))
+        return _put_inventory(document, {})
+
+    @call
+    def update_inventory(self, change: Callable[["R"], "R"]) -> Steps[Changed]:
+        """Store what `change` makes of the inventory. If another change comes between, it starts over."""
+        between, tries = pauses(), 0
+        while True:
+            read = yield Request("GET", "/v1/inventory")
+            try:
+                return (yield from _put_inventory(change(read.json()), {"If-Match": read.headers["ETag"]}))
+            except PilotageError as error:
+                if error.status != HTTPStatus.PRECONDITION_FAILED or (tries := tries + 1) == _UPDATE_TRIES:
+                    raise
+            yield Pause(next(between))
 
     @call
     def nodes(self, targets: str | None = None) -> Steps[list[Node]]:
@@ -110,6 +127,12 @@ class NodeCalls:
     ) -> Steps[HistoryPage]:
         """One page of who did what, newest first. Pass its `next` as `after` for older entries."""
         return fetch(Request("GET", "/v1/history", {"targets": targets, "limit": limit, "after": after}))
+
+
+def _put_inventory(document: "R", headers: dict[str, str]) -> Steps[Changed]:
+    return fetch(
+        Request("PUT", "/v1/inventory", body=document, headers=headers, extra_seconds=_INVENTORY_SECONDS)
+    )
 
 
 def _verb(verb: str, targets: str, **body: object) -> Steps[Any]:

@@ -3,8 +3,9 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Query, Response
 from pydantic import Field
+from pydantic_core import to_json
 
 from pilotage.protocol import requests
 from pilotage.protocol.acquire import Message
@@ -63,14 +64,16 @@ async def acquire(call: AsViewer, query: Annotated[Resumption, Query()]) -> Mess
 
 @router.put("/inventory")
 async def declare_inventory(call: AsAdmin, body: Annotated[R, BodyLimit(MAX_DOCUMENT_BYTES)]) -> Changed:
-    """Make this *R* the set of declared nodes."""
-    return await call.leader.call(inventory.declare, call.token.name, inventory.read(body))
+    """Make this *R* the set of declared nodes. With an `If-Match` that is out of date, it gives 412."""
+    resources, if_match = inventory.read(body), call.header("if-match")
+    return await call.leader.call(inventory.declare_if, call.token.name, resources, if_match)
 
 
-@router.get("/inventory")
-async def get_inventory(call: AsViewer) -> R:
-    """The declared nodes."""
-    return await call.leader.call(inventory.declared)
+@router.get("/inventory", response_model=R)
+async def get_inventory(call: AsViewer) -> Response:
+    """The declared nodes, with an `ETag` for `If-Match`."""
+    document = await call.leader.call(inventory.declared)
+    return Response(to_json(document), 200, {"ETag": inventory.etag(document)}, "application/json")
 
 
 @router.post("/nodes/drain")

@@ -1,11 +1,14 @@
 """The declared nodes, replaced whole by an *R* document."""
 
+import hashlib
+import json
+
 from pilotage.protocol import hostlist
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.nodes import Changed
-from pilotage.protocol.problems import Conflict, Invalid
+from pilotage.protocol.problems import Conflict, Invalid, PilotageError
 from pilotage.protocol.resources import R, Resources
-from pilotage.protocol.text import clipped, counted
+from pilotage.protocol.text import clipped, counted, quoted
 from pilotage_service.core.acquire import Reshaping, announce
 from pilotage_service.core.cluster import Cluster, Node
 from pilotage_service.core.membership import add_nodes, remove_nodes
@@ -25,6 +28,18 @@ def declared(state: State) -> R:
     resources = state.cluster.resources(_declared_ranks(state.cluster))
     resources.scheduling = state.cluster.scheduling
     return resources.encode()
+
+
+def etag(document: R) -> str:
+    return f'"{hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:32]}"'
+
+
+def declare_if(state: State, actor: str, resources: Resources, if_match: str | None) -> Changed:
+    """A proxy that compresses marks an ETag as weak, so that mark is overlooked."""
+    tags = {tag.strip().removeprefix("W/") for tag in ("*" if if_match is None else if_match).split(",")}
+    if "*" not in tags and etag(declared(state)) not in tags:
+        raise PilotageError.of(412, f"the inventory has changed since it had the ETag {quoted(if_match)}")
+    return declare(state, actor, resources)
 
 
 def seed(state: State, resources: Resources) -> bool:
