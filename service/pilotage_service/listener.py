@@ -43,6 +43,7 @@ def listen(settings: Settings) -> Listener:
     if secure and not settings.tls_cert:
         listener.certificate, listener.key = settings.home / "certificate.pem", settings.home / "key.pem"
         names = {urlsplit(url).hostname or host, host, "localhost", "127.0.0.1"}
+        names.update(settings.tls_names.replace(",", " ").split())
         _ensure_certificate(listener.certificate, listener.key, names)
         listener.own_certificate = listener.certificate.read_text()
     return listener
@@ -77,6 +78,8 @@ def _ensure_certificate(path: Path, key_path: Path, names: set[str]) -> None:
         .not_valid_after(now + _CERTIFICATE_LIFE)
         .add_extension(x509.SubjectAlternativeName(wanted), critical=False)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        # Without this, OpenSSL finds only one of two such certificates in a bundle.
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key()), critical=False)
         .sign(key, hashes.SHA256())
     )
     pem = serialization.Encoding.PEM

@@ -102,9 +102,13 @@ class Service:
             write_access(self._settings.home, access | {"process": ""})  # before the port is free to take
         self._http.should_exit = True
         engine.cancel()
-        with suppress(asyncio.CancelledError):
-            await engine
-        await http
+        try:
+            with suppress(asyncio.CancelledError):
+                await engine
+        except StoreRefused as error:  # it could not check its blob store sooner
+            raise CannotStart(str(error)) from None
+        finally:
+            await http
         log.info("stopped")
 
     def _configure_http(self) -> uvicorn.Config:

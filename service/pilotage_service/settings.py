@@ -24,12 +24,14 @@ class Settings(BaseSettings):
     admin_token: SecretStr | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    tls_names: str = ""
     behind_proxy: bool = False
     blobs: str | None = None
     lost_after: Seconds = 300
     scheduler: bool = True
     pre_job_rank: Expression | None = None
     post_job_rank: Expression | None = None
+    forget_after: Seconds | None = None
     event_window: int = Field(100_000, ge=1)
     history_window: int = Field(1_000_000, ge=1)
 

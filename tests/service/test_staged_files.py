@@ -37,7 +37,7 @@ def output(workload, name, path):
 
 
 def kept(folder):
-    return {path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {path.read_bytes() for path in folder.glob("*/*")}
 
 
 @pytest.fixture

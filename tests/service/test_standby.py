@@ -68,3 +68,12 @@ def test_every_client_moves_to_the_standby(make_member, fault, gate, tmp_path):
         refusal(old.post("drain", "a"), 503)
         assert not old.is_ready()
         assert len(new.get("/v1/workloads")["workloads"]) == 2
+
+
+def test_a_standby_with_another_blob_store_refuses_to_start(make_member, tmp_path):
+    leader = make_member().start()
+    arguments = ["--db", leader.db, "--listen", "127.0.0.1:0", "--blobs", tmp_path / "elsewhere"]
+    refused = leader.cli("serve", *arguments)
+    assert refused.returncode == 2
+    assert "its blob store is not the leader's; see --blobs" in refused.stderr
+    assert leader.is_ready()

@@ -131,7 +131,8 @@ def test_writes_get_503_while_postgres_is_down_and_the_service_recovers(make_ser
 
 
 def test_a_deposed_leader_cannot_commit(make_service, service, proxy, database):
-    standby = make_service(db=database, env=SETTINGS, start=False).start(ready=False)
+    blobs = ["--blobs", service.home / "blobs"]
+    standby = make_service(db=database, env=SETTINGS, args=blobs, start=False).start(ready=False)
     refusal(standby.post("drain", "3"), 503)
     cursor = service.snapshot()["cursor"]
     with service.stream(after=cursor) as stream:

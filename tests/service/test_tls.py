@@ -54,6 +54,17 @@ def leaves_tls_to_a_proxy(home):
         assert Api(f"http://{ADDRESS}:8460", service.token).nodes() == {}
 
 
+def is_trusted_in_a_bundle(home):
+    args = ["--listen", f"{ADDRESS}:0"]
+    with Service(f"{home}-1", args=args) as first, Service(f"{home}-2", args=args) as second:
+        for service in (first, second):
+            assert Api(service.url, service.token, first.ca + second.ca).nodes() == {}
+
+
+def test_two_services_own_certificates_work_as_one_bundle(isolated):
+    isolated(is_trusted_in_a_bundle)
+
+
 def test_off_loopback_it_speaks_tls_with_a_certificate_that_outlasts_a_restart(isolated):
     isolated(speaks_only_tls)
 

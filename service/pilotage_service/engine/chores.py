@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 
-from pilotage_service.engine import files
+from pilotage_service.engine import files, retention
 from pilotage_service.engine.leader import Leader
 from pilotage_service.engine.workloads import sweep
 from pilotage_service.store.logs import trim
@@ -16,7 +17,11 @@ _FIRST_PAUSE = 5
 
 
 def chores(leader: Leader) -> list[Coroutine[None, None, None]]:
-    return [_every(5, _trim_logs, leader), _every(3600, _sweep_leftovers, leader)]
+    jobs = [_every(5, _trim_logs, leader), _every(3600, _sweep_leftovers, leader)]
+    if age := leader.settings.forget_after:
+        jobs.append(_every(min(max(age / 10, 1), 3600), partial(retention.forget_old, age=age), leader))
+        jobs.append(_every(86_400, partial(retention.forget_strays, age=age), leader))
+    return jobs
 
 
 async def _every(seconds: float, chore: Callable[[Leader], Awaitable[None]], leader: Leader) -> None:

@@ -13,6 +13,7 @@ from pilotage_service.core.restore import restore
 from pilotage_service.core.state import State
 from pilotage_service.engine.chores import chores
 from pilotage_service.engine.leader import Leader
+from pilotage_service.engine.standby import BlobCheck, OtherBlobs
 from pilotage_service.settings import Settings
 from pilotage_service.store.database import StoreRefused, open_database
 from pilotage_service.store.lease import Lease
@@ -37,7 +38,9 @@ class Engine:
         self._prepare = prepare
         self._on_ready = on_ready
         self._database = open_database(settings.database_url)
+        self._may_have_standby = self._database.dialect.name != "sqlite"
         self._lease = Lease(self._database)
+        self._blob_check = BlobCheck(settings.blobs_url, self._lease)
         self._leader: Leader | None = None
         self._why_not = "starting"
         self.tried = asyncio.Event()  # set once it is known whether this process leads at first
@@ -55,10 +58,10 @@ class Engine:
                 try:
                     if await self._lease.take():
                         await self._lead()
-                    else:
+                    elif not self._may_have_standby or await self._blob_check.passes():
                         self._stand_by("another process leads", self._lease.holder)
                 except Exception as error:
-                    if isinstance(error, StoreRefused) and not self.tried.is_set():
+                    if isinstance(error, OtherBlobs if self.tried.is_set() else StoreRefused):
                         raise
                     self._stand_by("its store failed", getattr(error, "orig", error))
                     await self._database.dispose()
@@ -68,6 +71,7 @@ class Engine:
 
     async def _lead(self) -> None:
         tasks = [asyncio.create_task(self._lease.keep()), asyncio.create_task(self._serve())]
+        noting = [asyncio.create_task(self._blob_check.leave_note())] if self._may_have_standby else []
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -76,7 +80,7 @@ class Engine:
             if self._leader:
                 self._leader.end()
             self._leader, self._why_not = None, "it has stopped leading"
-            for task in tasks:
+            for task in tasks + noting:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 

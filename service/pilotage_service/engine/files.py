@@ -55,6 +55,12 @@ async def expire_uploads(leader: Leader) -> None:
         await _remove_unused(leader, {hash for _, hash in old})
 
 
+async def remove_strays(leader: Leader, hashes: set[str]) -> None:
+    async with leader.lock("blobs"):
+        await leader.committed()
+        await _remove_unused(leader, hashes)
+
+
 async def _remove_unused(leader: Leader, hashes: set[str], but_for: int = 0) -> None:
     hashes -= {hash for _, hash in leader.state.uploads}
     if hashes := hashes - await stored.blobs_in_use(leader.database, hashes, but_for=but_for):

@@ -12,9 +12,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pilotage.protocol.problems import Invalid, NotFound, PilotageError
+from pilotage_service.core.files import HASH
 
 _CHUNK_BYTES = 2**20
 _ABANDONED_SECONDS = 86_400
+_NOTE = "leader"
 
 
 class Arrival(NamedTuple):
@@ -82,6 +84,38 @@ class Blobs:
                         yield path
 
         await asyncio.to_thread(self._remove, abandoned())
+
+    async def older_than(self, moment: float) -> AsyncIterator[set[str]]:
+        """The hashes of the files that were stored before then, a folder at a time."""
+
+        def in_folder(folder: str) -> Iterable[str]:
+            with suppress(FileNotFoundError):
+                for path in self._files.ls(folder, detail=False):
+                    name = path.rpartition("/")[2]
+                    if HASH.fullmatch(name) and self._files.modified(path).timestamp() < moment:
+                        yield name
+
+        for number in range(256):
+            if hashes := await asyncio.to_thread(set, in_folder(f"{number:02x}")):
+                yield hashes
+
+    async def read_note(self) -> str | None:
+        """What the last leader wrote, for a standby to find."""
+
+        def read() -> str:
+            self._files.fs.invalidate_cache()
+            return bytes(self._files.cat_file(_NOTE)).decode(errors="replace")
+
+        with suppress(FileNotFoundError):
+            return await asyncio.to_thread(read)
+        return None
+
+    async def write_note(self, text: str) -> None:
+        def write() -> None:
+            self._files.makedirs("", exist_ok=True)
+            self._files.pipe_file(_NOTE, text.encode())
+
+        await asyncio.to_thread(write)
 
     async def _write(self, path: str, hash: str, chunks: AsyncIterator[bytes]) -> int:
         digest, size = hashlib.sha256(), 0

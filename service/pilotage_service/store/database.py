@@ -4,10 +4,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Executable, event
+from sqlalchemy import BindParameter, Executable, event
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy.ext.compiler import compiles
 
-_CONNECT_SECONDS = 4
+_SQLITE_PRAGMAS = (
+    "journal_mode = PERSIST",  # not WAL: its shared memory is unsafe on a network file system
+    "journal_size_limit = 4194304",
+    "synchronous = FULL",
+    "fullfsync = ON",  # on macOS, a plain fsync leaves the data in the disk's cache
+)
 
 
 class StoreRefused(Exception):
@@ -25,7 +31,9 @@ def open_database(url: str) -> AsyncEngine:
     scheme, _, rest = url.partition("://")
     match scheme.partition("+")[0]:
         case "postgresql" | "postgres":
-            connect = partial(_connect_to_postgres, f"postgresql://{rest}")
+            from pilotage_service.store import postgres  # asyncpg is slow to import
+
+            connect = partial(postgres.connect, f"postgresql://{rest}")
             return create_async_engine("postgresql+asyncpg://", async_creator=connect, pool_size=8)
         case "sqlite" if rest.strip("/") not in ("", ":memory:"):
             Path(rest[1:]).touch(mode=0o600)
@@ -51,31 +59,16 @@ async def change(database: AsyncEngine, statement: Executable) -> int:
         return (await connection.execute(statement)).rowcount
 
 
-async def _connect_to_postgres(url: str) -> Any:
-    import asyncpg
-
-    try:
-        # asyncpg reads the URL itself, so that libpq's parameters (sslmode, host) work.
-        connection = await asyncpg.connect(url, timeout=_CONNECT_SECONDS)
-    except (
-        asyncpg.InvalidAuthorizationSpecificationError,
-        asyncpg.InvalidCatalogNameError,
-        ValueError,
-    ) as error:
-        raise StoreRefused(f"Postgres refused: {error}") from None
-    # Every query goes by a key, and a plan made while a table was empty must not scan it once it is full.
-    # A server that does not wait for its disk would lose what was acknowledged.
-    await connection.execute(
-        "SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;"
-        "SELECT set_config('synchronous_commit', 'on', false) "
-        "WHERE current_setting('synchronous_commit') = 'off'"
-    )
-    return connection
-
-
 def _set_up_sqlite(connection: Any, _record: object) -> None:
     cursor = connection.cursor()
-    # Not WAL: its shared memory is unsafe on a network file system.
-    for pragma in ("journal_mode = PERSIST", "journal_size_limit = 4194304", "synchronous = FULL"):
+    for pragma in _SQLITE_PRAGMAS:
         cursor.execute(f"PRAGMA {pragma}")
     cursor.close()
+
+
+@compiles(BindParameter, "sqlite")
+def _spell_out_lists(parameter: BindParameter[Any], compiler: Any, **options: Any) -> Any:
+    """Before 3.32, SQLite takes only 999 parameters, and the list of an `IN` may be longer."""
+    if parameter.expanding:
+        options["literal_execute"] = True
+    return compiler.visit_bindparam(parameter, **options)

@@ -32,6 +32,8 @@ def _upgrade(connection: Connection) -> None:
 
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver would run DDL outside a transaction
+    else:  # or a leader that froze here would keep its successor out
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '30s'")
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, "head")

@@ -57,6 +57,12 @@ async def discard_unfinished(database: AsyncEngine, epoch: int) -> None:
         await change(database, delete(descriptions).where(*tail, leading))
 
 
+async def read_ended_before(database: AsyncEngine, moment: float, after: int) -> list[int]:
+    """The ids of some of them, from the lowest above `after`."""
+    query = select(workloads.c.id).where(_VISIBLE, workloads.c.ended < moment, workloads.c.id > after)
+    return [id for (id,) in await fetch(database, query.order_by("id").limit(1000))]
+
+
 async def read_deleted(database: AsyncEngine) -> list[WorkloadRow]:
     return [WorkloadRow(*row) for row in await fetch(database, select(workloads).filter_by(state="deleted"))]
 

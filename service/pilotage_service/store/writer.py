@@ -4,9 +4,10 @@ The statements are built once and run on the driver: SQLAlchemy's own execution 
 than the commit.
 """
 
+import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from functools import cache, partial
 from itertools import chain, count
 from typing import Any, NamedTuple
@@ -29,7 +30,7 @@ COMMIT_SECONDS = Histogram(
 )
 
 _POSTGRES_TYPES = {int: "int8", float: "float8", str: "text", bool: "bool", bytes: "bytea"}
-_SQLITE_MOST_VALUES = 30_000
+_STUCK_SECONDS = 60  # the lease has another connection, and would not notice that this one is dead
 
 
 class _Write(NamedTuple):
@@ -87,7 +88,7 @@ def _writes(rows: Rows) -> Iterator[tuple[_Write, list[tuple[Any, ...]]]]:
 async def _commit_to_postgres(driver: Any, epoch: int, rows: Rows) -> None:
     writes = dict(_writes(rows))
     columns = [column for values in writes.values() for column in zip(*values, strict=True)]
-    if not await driver.fetchval(_postgres_statement(tuple(writes)), epoch, *columns):
+    if not await driver.fetchval(_postgres_statement(tuple(writes)), epoch, *columns, timeout=_STUCK_SECONDS):
         raise Deposed
 
 
@@ -105,6 +106,12 @@ def _postgres_statement(writes: tuple[_Write, ...]) -> str:
     return f"WITH {', '.join(steps)} SELECT count(*) FROM leader"
 
 
+@cache
+def _most_sqlite_values() -> int:
+    with closing(sqlite3.connect(":memory:")) as connection:
+        return min(30_000, connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER))
+
+
 async def _commit_to_sqlite(database: AsyncEngine, epoch: int, rows: Rows) -> None:
     async with database.connect() as connection:  # which rolls back what is left open
         driver: Any = (await connection.get_raw_connection()).driver_connection
@@ -113,7 +120,7 @@ async def _commit_to_sqlite(database: AsyncEngine, epoch: int, rows: Rows) -> No
             raise Deposed
         for write, values in _writes(rows):
             # Many rows a statement: `executemany` would wait for the GIL after every row.
-            size, slots = _SQLITE_MOST_VALUES // len(values[0]), f"({', '.join('?' * len(values[0]))})"
+            size, slots = _most_sqlite_values() // len(values[0]), f"({', '.join('?' * len(values[0]))})"
             for start in range(0, len(values), size):
                 chunk = values[start : start + size]
                 source = f"SELECT * FROM (VALUES {', '.join([slots] * len(chunk))}) WHERE true"
