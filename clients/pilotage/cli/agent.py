@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from pilotage.cli.matchmaking import node_attributes
 from pilotage.cli.output import BAD_USAGE, fail
 from pilotage.protocol import quantities
 from pilotage.protocol.limits import MAX_DEVICES
@@ -42,7 +43,7 @@ def agent(
 
     try:
         machine = discover(cores, gpus, None if memory is None else _mebibytes(memory))
-        attributes = dict(map(_attribute, attribute or ()))
+        attributes = node_attributes(attribute)
         if host is None:
             host = (pilot and os.environ.get("SLURMD_NODENAME")) or socket.gethostname()
         cache_bytes = quantities.mebibytes(cache_size) * 2**20
@@ -57,10 +58,3 @@ def _mebibytes(size: str) -> int:
     if not (mebibytes := quantities.mebibytes(size)):
         raise ValueError(f"--memory must be more than 0, not {quoted(size)}")
     return mebibytes
-
-
-def _attribute(text: str) -> tuple[str, str]:
-    name, _, expression = map(str.strip, text.partition("="))
-    if not (name.isascii() and name.isidentifier() and expression):
-        raise ValueError(f"the attribute {quoted(text)} must look like NAME=EXPR")
-    return name, expression

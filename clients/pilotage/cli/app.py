@@ -10,6 +10,7 @@ from pilotage.cli import (
     fetch,
     inventory,
     logs,
+    matchmaking,
     nodes,
     pilots,
     plan,
@@ -52,6 +53,7 @@ app.add_typer(fetch.app)
 app.add_typer(plan.app)
 app.add_typer(convert.app)
 app.command()(simulate)
+app.add_typer(matchmaking.app)
 app.add_typer(nodes.app)
 app.add_typer(verbs.app)
 app.add_typer(acquire.app)

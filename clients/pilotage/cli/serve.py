@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from pilotage.cli.matchmaking import PostJobRank, PreJobRank, checked_ranks
+
 
 def serve(
     db: Annotated[
@@ -30,15 +32,12 @@ def serve(
         str | None,
         Option(metavar="TIME", help="Give up a silent agent's units after this long. Default: 5m."),
     ] = None,
-    pre_job_rank: Annotated[
-        str | None, Option(metavar="EXPR", help="Sorts matches before a unit's own rank.")
-    ] = None,
-    post_job_rank: Annotated[
-        str | None, Option(metavar="EXPR", help="Breaks ties after it. Default: CachedBytes.")
-    ] = None,
+    pre_job_rank: PreJobRank = None,
+    post_job_rank: PostJobRank = None,
 ) -> None:
     """Run the service. Each option can also be set as PILOTAGE_<NAME>."""
     given = {name: value for name, value in locals().items() if value}
+    checked_ranks(pre_job_rank, post_job_rank)
     from pilotage_service import server
 
     try:

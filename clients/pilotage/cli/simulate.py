@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from pilotage.cli.common import assignments, mebibytes, read_workload, seconds
+from pilotage.cli.common import mebibytes, read_workload, seconds
+from pilotage.cli.matchmaking import checked, node_attributes
 from pilotage.cli.output import BAD_USAGE, REFUSED, Cell, duration, fail, print_json, print_table, say, warn
 from pilotage.protocol import quantities
 from pilotage.protocol.limits import MAX_DEVICES, MAX_NODES
@@ -68,7 +69,7 @@ def simulate(
     policies, runtime = _policies(pre_job_rank or [], post_job_rank or []), runtime or ASSUMED_RUNTIME
     options: dict[str, Any] = given(
         memory=mebibytes(memory),
-        attributes=_attributes(attribute),
+        attributes=node_attributes(attribute),
         cache_size=_bytes("--cache-size", cache_size, least=0),
         bandwidth=_bytes("--bandwidth", bandwidth),
         service_bandwidth=_bytes("--service-bandwidth", service_bandwidth),
@@ -96,29 +97,13 @@ def simulate(
 
 
 def _policies(pre: list[str], post: list[str]) -> list[tuple[str | None, str | None]]:
-    from pilotage.classad import BadExpression, compiled
-
     for option, texts in (("--pre-job-rank", pre), ("--post-job-rank", post)):
         for text in texts:
-            try:
-                compiled(text)
-            except BadExpression as error:
-                fail(f"{option}: {error}", BAD_USAGE)
+            checked(option, text)
     if (count := max(1, len(pre)) * max(1, len(post))) > _MOST_POLICIES:
         fail(f"these ranks make {count:,} policies, and at most {_MOST_POLICIES} can be compared", BAD_USAGE)
     default: list[str | None] = [None]
     return list(product(pre or default, post or default))
-
-
-def _attributes(settings: list[str] | None) -> dict[str, str]:
-    from pilotage.scheduler.ads import check_node_attributes
-
-    attributes = {name.strip(): text for name, text in assignments("--attribute", settings).items()}
-    try:
-        check_node_attributes(attributes)
-    except ValueError as error:
-        fail(f"--attribute: {error}", BAD_USAGE)
-    return attributes
 
 
 def _bytes(option: str, size: str | None, least: int = 1) -> int | None:

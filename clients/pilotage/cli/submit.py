@@ -8,6 +8,7 @@ import typer
 
 from pilotage.cli.common import AsJson, ShowLogs, Timeout, assignments, connect, read_workload
 from pilotage.cli.fetch import transfer_bar
+from pilotage.cli.matchmaking import checked
 from pilotage.cli.output import BAD_USAGE, fail, print_json, say
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import counted, quoted
@@ -45,6 +46,8 @@ def submit(
     retries: Annotated[int | None, _option("N", "Run it again up to N times if it fails.")] = None,
     timeout: Annotated[str | None, _option("TIME", "Kill it after this long, such as 90m.")] = None,
     runtime: Annotated[str | None, _option("TIME", "An estimate that must fit a pilot's time left.")] = None,
+    requirements: Annotated[str | None, _option("EXPR", "Use only nodes where this holds.")] = None,
+    rank: Annotated[str | None, _option("EXPR", "Prefer the nodes where this is largest.")] = None,
     inputs: Annotated[
         list[str] | None, typer.Option("--input", metavar="PATH", help="Stage this in. Repeatable.")
     ] = None,
@@ -76,6 +79,7 @@ def submit(
         stderr=stderr,
     )
     unit |= given(nodes=nodes, runtime=runtime, inputs=inputs, outputs=outputs)
+    unit |= given(requirements=checked("--requirements", requirements), rank=checked("--rank", rank))
     if not wait and (logs or wait_timeout is not None):
         fail(f"{'--logs' if logs else '--wait-timeout'} needs --wait", BAD_USAGE)
     file = None
