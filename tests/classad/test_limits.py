@@ -19,12 +19,18 @@ from pilotage.classad.expression import MAX_STEPS
         ("CurrentTime > 3", "CurrentTime is not supported"),
         ("TARGET[Name]", "TARGET must be followed"),
         ('regexp("(a)\\\\1", Name)', "RE2 cannot take"),
+        ('regexp("' + "\\\\pL{0}" * 50 + '", Name)', "RE2 cannot take"),
+        (
+            " || ".join(f'regexp("\\\\pL{{5}}{n}", Name)' for n in range(200)),
+            "patterns are too large together",
+        ),
+        ('size("\udcff")', "not UTF-8 at column 7"),
         ("9" * 20, "64 bits"),
         ("!" * 200 + "true", "nested more than 100"),
         ("{" * 200 + "}" * 200, "nested more than 100"),
         ("+".join("1" * 5000), "longer than 8,192"),
     ],
-    ids=lambda value: value[:30],
+    ids=lambda value: ascii(value[:30]),
 )
 def test_refusal(text, message):
     with pytest.raises(BadExpression, match=message):
@@ -38,6 +44,13 @@ def test_attributes_that_double_run_out_of_steps(doubling):
     assert compiled("A60").evaluate(ad, {}, meter) is ERROR
     assert meter.spent < 2 * MAX_STEPS
     assert compiled("isError(A2)").evaluate(ad, {}, meter) is False
+
+
+@pytest.mark.parametrize("part", ["Many", '"a" == Long', 'Long == "a"', 'regexpMember("a", Empties)'])
+def test_large_values_are_paid_for_as_they_are_used(part):
+    ad, meter = {"many": (1,) * 15_000, "long": "é" * 30_000, "empties": ("",) * 1000}, Meter()
+    assert compiled(f"strcat({','.join([part] * 200)})").evaluate(ad, {}, meter) is ERROR
+    assert MAX_STEPS < meter.spent < 2 * MAX_STEPS
 
 
 def test_a_long_chain_of_attributes_is_an_error_and_no_crash():
@@ -62,6 +75,7 @@ def test_clauses():
         "D ? E && F : G",
     ]
     assert clauses("A && B || C") == ["A && B || C"]
+    assert clauses("(" * 4000 + "A && size(B)[0] /* && */" + ")" * 4000) == ["A", "size(B)[0]"]
 
 
 TEXT = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]))

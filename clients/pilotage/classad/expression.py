@@ -34,12 +34,13 @@ class Meter:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Expression:
-    """`reads` holds each attribute that the text names, with its scope: `my`, `target`, or none."""
+    """`reads` holds the name of each attribute in the text, in either ad. `size` is in steps."""
 
     text: str
     closure: Closure
     size: int
-    reads: frozenset[tuple[str, str]]
+    reads: frozenset[str]
+    parse_steps: int
 
     def evaluate(self, my: Ad, target: Ad, meter: Meter | None = None) -> Value:
         meter = meter or Meter()

@@ -30,6 +30,8 @@ def _member(item: Value, items: Value) -> Value:
         return UNDEFINED
     if item is ERROR or type(item) is tuple or type(items) is not tuple:
         return ERROR
+    if type(item) is str:
+        return lower(item) in (lower(other) for other in items if type(other) is str)
     equal = BINARY["=="]
     return any(equal(item, other) is True for other in items)
 
@@ -124,11 +126,9 @@ def call(name: str, arguments: list[Closure]) -> Closure:
     searches = "regexp" in name
 
     def evaluate(my: Ad, target: Ad, meter: Meter) -> Value:
-        values = [argument(my, target, meter) for argument in arguments]
-        weights = list(map(_weight, values))
-        meter.charge(4 + sum(weights))
-        if searches:
-            _charge_search(meter, values, weights[1])
+        values = _paid_for(arguments, my, target, meter)
+        if searches and type(values[0]) is str:
+            meter.charge(strings.search_steps(values[0], _weight(values[1])))
         result = function(*values)
         return ERROR if type(result) is str and len(result) > MAX_STRING_LENGTH else result
 
@@ -136,22 +136,19 @@ def call(name: str, arguments: list[Closure]) -> Closure:
 
 
 def list_of(items: list[Closure]) -> Closure:
-    def evaluate(my: Ad, target: Ad, meter: Meter) -> Value:
-        values = tuple([item(my, target, meter) for item in items])
-        meter.charge(_weight(values))
-        return values
+    return lambda my, target, meter: tuple(_paid_for(items, my, target, meter))
 
-    return evaluate
+
+def _paid_for(parts: list[Closure], my: Ad, target: Ad, meter: Meter) -> list[Value]:
+    """One at a time, since weighing a long list is itself work."""
+    values = []
+    for part in parts:
+        values.append(value := part(my, target, meter))
+        meter.charge(2 + _weight(value))
+    return values
 
 
 def _weight(value: Value) -> int:
     if type(value) is tuple:
         return len(value) + sum(map(_weight, value))
     return len(value) >> 2 if type(value) is str else 0
-
-
-def _charge_search(meter: Meter, values: list[Value], text_weight: int) -> None:
-    """A search takes at worst the size of the pattern's program times that of the text."""
-    if type(pattern := values[0]) is str:
-        size = matcher.programsize if (matcher := strings.regexp_of(pattern, "")) else 20_000
-        meter.charge(20 + size // 4 + (size * text_weight >> 3))

@@ -141,8 +141,8 @@ def binary(symbol: str, left: Closure, right: Closure) -> Closure:
         first, second = left(my, target, meter), right(my, target, meter)
         if type(first) is int is type(second):  # most of what requirements do
             return compare(first, second)  # type: ignore[misc]
-        if type(first) is str and len(first) > 256:
-            meter.charge(len(first) >> 8)
+        if type(first) is str is type(second) and (length := len(first) + len(second)) > 256:
+            meter.charge(length >> 6)
         return apply(first, second)
 
     return ordering if compare else general

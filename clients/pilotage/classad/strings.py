@@ -8,10 +8,11 @@ from itertools import dropwhile
 from typing import Any
 
 from pilotage.classad import numbers
+from pilotage.classad.expression import MAX_STEPS
 from pilotage.classad.values import ERROR, UNDEFINED, Special, Value, as_text, lower
 
 _SEPARATORS = " ,"
-_REGEXP_MEMORY = 2**20  # RE2 refuses a pattern that needs more
+_REGEXP_MEMORY = 2**18  # RE2 refuses a pattern that needs more
 _VERSION_PART = re.compile(rb"[0-9]*")
 _WHOLE = re.compile(r"[-+0-9]+")
 
@@ -180,6 +181,15 @@ def regexp_item(pattern: str, text: str, separators: str = _SEPARATORS, options:
 def any_matches(pattern: str, texts: Iterable[str], options: str) -> Value:
     matcher = regexp_of(pattern, options)
     return ERROR if matcher is None else any(matcher.search(text) is not None for text in texts)
+
+
+def search_steps(pattern: str, text_weight: int) -> int:
+    """The most that compiling and searching take. Unicode classes are slow to read, whatever is left."""
+    reading = 20 + len(pattern) + len(pattern) ** 2 // 256 + 500 * pattern.lower().count("\\p")
+    if reading > MAX_STEPS or not (matcher := regexp_of(pattern, "")):
+        return MAX_STEPS
+    size: int = matcher.programsize
+    return reading + size + (size + 64) * text_weight // 8
 
 
 @lru_cache(256)

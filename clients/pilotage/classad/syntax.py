@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from pilotage.classad import functions, operators, strings
-from pilotage.classad.expression import Closure, Expression, reference
+from pilotage.classad.expression import MAX_STEPS, Closure, Expression, reference
 from pilotage.classad.values import ERROR, UNDEFINED, Value
 from pilotage.protocol.text import nearest, quoted
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 MAX_LENGTH = 8192
 MAX_DEPTH = 100
+_STEPS_A_CHARACTER = 30
 
 _GRAMMAR = r"""
 ?start: any | any "?" start ":" start -> conditional | any "?" ":" start -> default
@@ -45,6 +47,7 @@ NUMBER: /(?:(?:0|[1-9][0-9]*|[0-9]*\.[0-9]+)|[0-9]+(?=[eE]))(?:[eE][-+]?[0-9]+)?
 _KEYWORDS = {"true": True, "false": False, "undefined": UNDEFINED, "error": ERROR}
 _SCOPES = {"my": "my", "self": "my", "target": "target", "other": "target"}
 _ESCAPE = re.compile(r"\\([0-3][0-7]{0,2}|[4-7][0-7]?|.)")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _VARIES = object()
 
@@ -62,9 +65,10 @@ class _Term(NamedTuple):
     closure: Closure
     size: int = 1
     depth: int = 1
-    reads: frozenset[tuple[str, str]] = frozenset()
+    reads: frozenset[str] = frozenset()
     constant: Value = _VARIES
     scope: "Token | None" = None  # MY or TARGET, which only a selection may take
+    patterns: "tuple[tuple[str, Token], ...]" = ()  # the constant ones, each with the function that takes it
 
 
 def _constant(value: Value) -> _Term:
@@ -77,21 +81,36 @@ def _combined(make: Callable[..., Closure], *parts: _Term) -> _Term:
     depth = 1 + max((part.depth for part in parts), default=0)
     if depth > MAX_DEPTH:
         raise BadExpression(f"the expression is nested more than {MAX_DEPTH} deep", 0)
-    reads = frozenset[tuple[str, str]]().union(*(part.reads for part in parts))
-    return _Term(make(*(part.closure for part in parts)), 1 + sum(part.size for part in parts), depth, reads)
+    reads = frozenset[str]().union(*(part.reads for part in parts))
+    closure, size = make(*(part.closure for part in parts)), 1 + sum(part.size for part in parts)
+    return _Term(closure, size, depth, reads, patterns=tuple(p for part in parts for p in part.patterns))
 
 
 def _refuse_bare_scope(term: _Term) -> None:
     if term.scope:
-        raise BadExpression(
-            f"{term.scope} must be followed by an attribute's name", term.scope.start_pos or 0
-        )
+        raise BadExpression(f"{term.scope} must be followed by an attribute's name", _at(term.scope))
+
+
+def _pattern_steps(term: _Term) -> int:
+    """All of them share one limit, or a text full of patterns would take seconds to read."""
+    steps = 0
+    for pattern, function in term.patterns:
+        steps += (own := strings.search_steps(pattern, 0))
+        if own >= MAX_STEPS:
+            raise BadExpression(f"RE2 cannot take the pattern {quoted(pattern)} of {function}", _at(function))
+        if steps >= MAX_STEPS:
+            raise BadExpression("the patterns are too large together", _at(function))
+    return steps
+
+
+def _at(token: "Token") -> int:
+    return token.start_pos or 0
 
 
 def _attribute_term(scope: str, name: str, token: "Token") -> _Term:
     if name.lower() == "currenttime":
-        raise BadExpression("CurrentTime is not supported", token.start_pos or 0)
-    return _Term(reference(scope, name.lower()), reads=frozenset({(scope, name.lower())}))
+        raise BadExpression("CurrentTime is not supported", _at(token))
+    return _Term(reference(scope, name.lower()), reads=frozenset({name.lower()}))
 
 
 def _unquoted(token: "Token") -> str:
@@ -100,7 +119,7 @@ def _unquoted(token: "Token") -> str:
 
     text = _ESCAPE.sub(character, token[1:-1]) if token[0] in "'\"" else str(token)
     if "\0" in text:
-        raise BadExpression("a string cannot hold a NUL", token.start_pos or 0)
+        raise BadExpression("a string cannot hold a NUL", _at(token))
     return text
 
 
@@ -110,7 +129,7 @@ class _Builder:
     def number(self, tokens: "list[Token]") -> _Term:
         [token] = tokens
         if token.isdecimal() and (len(token) > 19 or int(token) >= 2**63):
-            raise BadExpression("an integer has more than 64 bits", token.start_pos or 0)
+            raise BadExpression("an integer has more than 64 bits", _at(token))
         return _constant(int(token) if token.isdecimal() else float(token))
 
     def string(self, tokens: "list[Token]") -> _Term:
@@ -158,7 +177,7 @@ class _Builder:
 
     def call(self, parts: "tuple[Token, *tuple[_Term, ...]]") -> _Term:
         token, *arguments = parts
-        name, position = token.lower(), token.start_pos or 0
+        name, position = token.lower(), _at(token)
         if name == "ifthenelse":
             return self.conditional(arguments) if len(arguments) == 3 else _constant(ERROR)
         if name in functions.LEFT_OUT:
@@ -166,10 +185,10 @@ class _Builder:
         if name not in functions.FUNCTIONS:
             hint = nearest(name, [*functions.FUNCTIONS, "ifthenelse"])
             raise BadExpression(f"unknown function {token}{hint}", position)
-        pattern = arguments[0].constant if "regexp" in name and arguments else None
-        if type(pattern) is str and strings.regexp_of(pattern, "") is None:
-            raise BadExpression(f"RE2 cannot take the pattern {quoted(pattern)} of {token}", position)
-        return _combined(lambda *closures: functions.call(name, [*closures]), *arguments)
+        term = _combined(lambda *closures: functions.call(name, [*closures]), *arguments)
+        if "regexp" in name and arguments and type(pattern := arguments[0].constant) is str:
+            return term._replace(patterns=(*term.patterns, (pattern, token)))
+        return term
 
     def list(self, items: list[_Term]) -> _Term:
         if all(item.constant is not _VARIES for item in items):
@@ -192,9 +211,12 @@ def compiled(text: str) -> Expression:
 
     if len(text) > MAX_LENGTH:
         raise BadExpression(f"the expression is longer than {MAX_LENGTH:,} characters", MAX_LENGTH)
+    if stray := _SURROGATE.search(text):
+        raise BadExpression("the text is not UTF-8", stray.start())
     try:
         term: _Term = _parser().parse(text)  # type: ignore[assignment]
         _refuse_bare_scope(term)
+        steps = _STEPS_A_CHARACTER * len(text) + _pattern_steps(term)
     except BadExpression as error:
         raise BadExpression(error.cause, error.position, text) from None
     except UnexpectedInput as error:
@@ -203,7 +225,7 @@ def compiled(text: str) -> Expression:
         position = error.pos_in_stream or 0
         causes = {"[": "nested ads are not supported", "=": "a lone '=' (compare with '==')"}
         raise BadExpression(causes.get(text[position], "syntax error"), position, text) from None
-    return Expression(text, term.closure, term.size, term.reads)
+    return Expression(text, term.closure, term.size, term.reads, steps)
 
 
 @lru_cache(20_000)
@@ -215,22 +237,25 @@ def attribute(text: str) -> Value:
 
 def clauses(text: str) -> list[str]:
     """The parts of a valid expression that `&&` joins, which must each hold."""
-    found, pending = [], [text]
+    tokens = list(_parser().lex(text))
+    partners: dict[int, int] = {}  # the position of each bracket that opens, and of the one that closes it
+    opened = []
+    for at, token in enumerate(tokens):
+        if token in ("(", "[", "{"):
+            opened.append(at)
+        elif token in (")", "]", "}"):
+            partners[opened.pop()] = at
+    found, pending = [], [(0, len(tokens) - 1)]
     while pending:
-        part = pending.pop().strip()
-        depth, outermost = 0, []
-        for token in _parser().lex(part):
-            depth -= token in (")", "]", "}")
-            if not depth:
-                outermost.append(token)
-            depth += token in ("(", "[", "{")
-        cuts = [token.start_pos or 0 for token in outermost if token == "&&"]
-        if outermost == ["(", ")"]:
-            pending.append(part[outermost[0].end_pos : outermost[1].start_pos])
-        elif cuts and "||" not in outermost and "?" not in outermost:
-            pending += reversed(
-                [part[start + 2 : end] for start, end in zip([-2, *cuts], [*cuts, None], strict=True)]
-            )
+        first, last = pending.pop()
+        outermost = [first]
+        while (at := partners.get(outermost[-1], outermost[-1]) + 1) <= last:
+            outermost.append(at)
+        cuts = [at for at in outermost if tokens[at] == "&&"]
+        if tokens[first] == "(" and partners[first] == last:
+            pending.append((first + 1, last - 1))
+        elif cuts and not any(tokens[at] in ("||", "?") for at in outermost):
+            pending += reversed([(a + 1, b - 1) for a, b in pairwise([first - 1, *cuts, last + 1])])
         else:
-            found.append(part)
+            found.append(text[tokens[first].start_pos : tokens[last].end_pos])
     return found

@@ -2,7 +2,6 @@
 
 import enum
 import math
-import string
 from collections.abc import Callable
 from typing import Any
 
@@ -22,8 +21,6 @@ UNDEFINED, ERROR = Special.UNDEFINED, Special.ERROR
 Value = Any  # every operator takes every type, so a union would only be cast away
 NUMBERS = frozenset({bool, int, float})
 
-_TO_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-_TO_UPPER = str.maketrans(string.ascii_lowercase, string.ascii_uppercase)
 _ESCAPES = {code: f"\\{code:03o}" for code in (*range(32), 127)} | {
     ord(character): f"\\{name}" for character, name in zip('\\"\a\b\f\n\r\t\v', '\\"abfnrtv', strict=True)
 }
@@ -36,11 +33,11 @@ def wrapped(number: int) -> int:
 
 def lower(text: str) -> str:
     """As in HTCondor, only ASCII letters have a case."""
-    return text.lower() if text.isascii() else text.translate(_TO_LOWER)
+    return text.lower() if text.isascii() else text.encode().lower().decode()
 
 
 def upper(text: str) -> str:
-    return text.upper() if text.isascii() else text.translate(_TO_UPPER)
+    return text.upper() if text.isascii() else text.encode().upper().decode()
 
 
 def holds(value: Value) -> bool:

@@ -15,7 +15,6 @@ from pilotage.classad import (
     from_json,
     holds,
 )
-from pilotage.classad.syntax import MAX_LENGTH
 from pilotage.protocol.limits import MAX_ATTRIBUTES
 from pilotage.protocol.queue import NodeAd, Ranks
 from pilotage.protocol.resources import check_name
@@ -23,6 +22,7 @@ from pilotage.protocol.text import quoted
 
 DEFAULT_RANKS: Ranks = {"pre_job_rank": "0", "post_job_rank": "CachedBytes"}  # and then best fit
 NO_END = 2**31 - 1  # the TimeLeft of a node with no pilot
+_MOST_PARSE_STEPS = 500_000  # for all of a node's attributes: about 16,000 characters
 
 NODE_BUILT_INS = frozenset(
     {
@@ -44,17 +44,20 @@ UNIT_BUILT_INS = frozenset(
 
 
 def check_node_attributes(attributes: Mapping[str, str]) -> None:
-    if len(attributes) > MAX_ATTRIBUTES or sum(map(len, attributes.values())) > 2 * MAX_LENGTH:
-        raise ValueError(
-            f"a node may have {MAX_ATTRIBUTES} attributes, of {2 * MAX_LENGTH:,} characters in all"
-        )
+    if len(attributes) > MAX_ATTRIBUTES:
+        raise ValueError(f"a node may have at most {MAX_ATTRIBUTES} attributes")
+    steps = 0
     for name, text in attributes.items():
         if check_name("attribute", name).lower() in NODE_BUILT_INS:
             raise ValueError(f"Pilotage sets the attribute {quoted(name)} itself")
         try:
-            compiled(text)
+            steps += compiled(text).parse_steps
         except BadExpression as error:
             raise ValueError(f"attribute {name}: {error}") from None
+        if steps > _MOST_PARSE_STEPS:
+            raise ValueError(
+                "a node's attributes may have about 16,000 characters, or fewer with large patterns"
+            )
 
 
 def node_ad(node: NodeAd) -> dict[str, Value]:

@@ -60,12 +60,20 @@ class Line:
         self, accepts: Callable[[Needs], bool], matches: Callable[[Group], bool], after: Turn | None
     ) -> Turn | None:
         """What `accepts` some needs must also accept smaller, shorter and more urgent ones."""
+        verdicts: dict[Hashable, bool] = {None: True}
+
+        def takes(needs: Needs, group: Group) -> bool:
+            if not accepts(needs):
+                return False
+            if (likeness := self._likenesses.get(group, group)) not in verdicts:
+                verdicts[likeness] = matches(group)
+            return verdicts[likeness]
+
         for block in self._blocks[self._block_of(after) if after else 0 :]:
-            if block.easiest is None or any(accepts(needs) and matches(one) for needs, one in block.easiest):
+            if block.easiest is None or any(takes(*easy) for easy in block.easiest):
                 start = bisect_right(block.turns, after) if after else 0
                 for turn in islice(block.turns, start, None):
-                    group = turn.group
-                    if accepts(group.needs) and (self._likenesses[group] is None or matches(group)):
+                    if takes(turn.group.needs, turn.group):
                         return turn
                 block.easiest = _easiest(block.turns, self._likenesses)
         return None

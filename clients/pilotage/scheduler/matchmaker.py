@@ -12,7 +12,7 @@ from pilotage.protocol.queue import NodeAd, Ranks
 from pilotage.scheduler.budget import Budget
 from pilotage.scheduler.caches import Caches
 from pilotage.scheduler.cohorts import Cohort, Entry, Fit, Journal, Least, Partition, Shortlist
-from pilotage.scheduler.profiles import Lens, Look, Profile, Profiles, Terms, names_in
+from pilotage.scheduler.profiles import Lens, Look, Profile, Profiles, Terms
 from pilotage.scheduler.ranking import Ranking, Room
 from pilotage.scheduler.view import Group, Needs, Node, QueueView, teams
 
@@ -34,7 +34,7 @@ class Matchmaker:
 
     def __init__(self, view: QueueView, ranking: Ranking, budget: Budget, ranks: Mapping[str, str]) -> None:
         self._view, self._ranking, self._budget, self._overrides = view, ranking, budget, ranks
-        self._node_reads: dict[str, set[str]] = {}
+        self._node_reads: dict[str, frozenset[str]] = {}
         self._expected = Caches()
         self._expiries: deque[tuple[float, int, dict[str, int]]] = deque()
         self._now = self._ticked = 0.0
@@ -71,10 +71,10 @@ class Matchmaker:
         """Whether its expressions read more than any node's did, which changes what units are alike."""
         is_new = False
         for name, text in ad["attributes"].items():
-            name, names = name.lower(), names_in(compiled(text))
+            name, names = name.lower(), compiled(text).reads
             known = self._node_reads.get(name)
             if (names or name == "requirements") and (known is None or not names <= known):
-                self._node_reads[name], is_new = names | (known or set()), True
+                self._node_reads[name], is_new = names | (known or names), True
         if is_new:
             self.forget()
         return is_new

@@ -11,7 +11,6 @@ from pilotage.scheduler.budget import Budget
 from pilotage.scheduler.view import Group, Node
 
 _VARYING = ("cpus", "gpus", "memory", "timeleft", "cachedbytes")
-_PARSE_STEPS = 30  # for each character
 
 
 @dataclass(slots=True, eq=False)
@@ -97,7 +96,7 @@ class Terms(NamedTuple):
 class Profiles:
     """`node_reads` holds the names that any node's expression reads, by its own name."""
 
-    def __init__(self, ranks: Ranks, node_reads: dict[str, set[str]], budget: Budget) -> None:
+    def __init__(self, ranks: Ranks, node_reads: dict[str, frozenset[str]], budget: Budget) -> None:
         self._ranks = compiled(ranks["pre_job_rank"]), compiled(ranks["post_job_rank"])
         self._node_reads, self._budget = node_reads, budget
         self._terms: dict[tuple[str | None, str | None], Terms] = {}
@@ -127,15 +126,16 @@ class Profiles:
 
     def _new_terms(self, requirements: str | None, rank: str | None) -> Terms:
         texts = {name: text for name, text in (("requirements", requirements), ("rank", rank)) if text}
-        self._budget.spent += _PARSE_STEPS * sum(map(len, texts.values()))
-        unit_reads = {name: names_in(compiled(text)) for name, text in texts.items()}
-        ranked = names_in(self._ranks[0]) | names_in(self._ranks[1]) | unit_reads.get("rank", set())
+        expressions = {name: compiled(text) for name, text in texts.items()}
+        self._budget.spent += sum(expression.parse_steps for expression in expressions.values())
+        unit_reads = {name: expression.reads for name, expression in expressions.items()}
+        ranked = self._ranks[0].reads | self._ranks[1].reads | unit_reads.get("rank", frozenset())
         has_gate = requirements or "requirements" in self._node_reads
         gate = self._lens({"requirements"}, unit_reads) if has_gate else None
         choice = self._lens({"requirements", *texts, *ranked}, unit_reads)
         return Terms(gate, choice, bool(ranked - {"cachedbytes"}))
 
-    def _lens(self, roots: Iterable[str], unit_reads: dict[str, set[str]]) -> Lens:
+    def _lens(self, roots: Iterable[str], unit_reads: dict[str, frozenset[str]]) -> Lens:
         found, pending = set(), list(roots)
         while pending:
             if (name := pending.pop()) not in found:
@@ -145,10 +145,6 @@ class Profiles:
         self._budget.spent += 2 * len(names)
         self.reads_time |= "timeleft" in names
         return self._lenses.setdefault(names, Lens(names, self._budget))
-
-
-def names_in(expression: Expression) -> set[str]:
-    return {name for _, name in expression.reads}
 
 
 def _key(ad: Ad, budget: Budget) -> Hashable:

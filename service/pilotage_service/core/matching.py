@@ -1,11 +1,12 @@
 """Requirements and ranks, as far as the service needs them: to check a placement, and to explain a wait."""
 
 import json
+from collections import Counter
 from functools import lru_cache
 from heapq import nlargest
 from typing import Any
 
-from pilotage.classad import Ad, BadExpression, Meter, Value, clauses, compiled, holds
+from pilotage.classad import Ad, BadExpression, Meter, clauses, compiled, holds
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.queue import Ranks
 from pilotage.protocol.requests import SetRanks
@@ -16,7 +17,7 @@ from pilotage_service.core.agent import Agent
 from pilotage_service.core.state import State
 from pilotage_service.core.work import Unit
 
-_MOST_STEPS = 200_000  # of one explanation, so that it holds nothing up
+_TOO_COSTLY = "these expressions take too long to go through; try fewer units, or `pilotage eval`"
 _BEST_SHOWN = 3
 
 
@@ -46,84 +47,97 @@ def seed_ranks(state: State, given: dict[str, str]) -> None:
         state.store_setting("rank_flags", given)
 
 
-def _is_particular(unit: Unit, agent: Agent) -> bool:
+def is_particular(unit: Unit, agent: Agent) -> bool:
     """Whether either side has requirements. If not, there is nothing to evaluate."""
-    return agent.has_requirements or "requirements" in _read(unit.entry.needs.matching)
+    return agent.has_requirements or "requirements" in terms(unit)
 
 
-def matches(state: State, unit: Unit, agent: Agent) -> bool:
-    return not _is_particular(unit, agent) or ads.matches(
-        _unit_ad(unit), _node_ad(state, agent, unit), Meter()
-    )
+def terms(unit: Unit) -> dict[str, Any]:
+    """Those that it has of `requirements`, `rank` and `attributes`."""
+    return _read(unit.entry.needs.matching)
 
 
-def could_match(state: State, unit: Unit, agents: list[Agent]) -> list[Agent]:
-    """Those that match now, or would if they were empty. Past the step limit the rest are let through."""
-    mine, meter = _unit_ad(unit), Meter()
-    return [
-        agent
-        for agent in agents
-        if meter.spent > _MOST_STEPS
-        or not _is_particular(unit, agent)
-        or any(ads.matches(mine, _node_ad(state, agent, unit, empty), meter) for empty in (False, True))
-    ]
+class Inquiry:
+    """The evaluations of one request. They share a limit, so that no request holds up the others."""
 
+    def __init__(self, state: State, steps: int) -> None:
+        self._state, self._steps, self._meter = state, steps, Meter()
 
-def analyse(state: State, unit: Unit, agents: list[Agent]) -> list[str]:
-    """How many nodes each clause rules out, and the scores of the best that match."""
-    mine, meter, ranks = _unit_ad(unit), Meter(), state.ranks
-    wanted = _read(unit.entry.needs.matching)
-    if not (wanted or ranks != ads.DEFAULT_RANKS or unit.data or any(a.has_requirements for a in agents)):
-        return []
-    parts = (
-        {text: compiled(text) for text in clauses(wanted["requirements"])} if "requirements" in wanted else {}
-    )
-    ruled_out = dict.fromkeys(parts, 0)
-    seen, refusing, scored = 0, 0, []
-    for agent in agents:
-        if meter.spent > _MOST_STEPS:
-            break
-        node = _node_ad(state, agent, unit)
-        seen += 1
-        for text, clause in parts.items():
-            ruled_out[text] += not holds(clause.evaluate(mine, node, meter))
-        refusing += not ads.accepts(node, mine, meter)
-        if ads.matches(mine, node, meter):
-            pre, post = compiled(ranks["pre_job_rank"]), compiled(ranks["post_job_rank"])
-            scored.append((ads.scores(mine, node, pre, post, meter), agent.host))
-    among = counted(seen, "node") if seen == len(agents) else f"the first {seen:,} nodes"
-    lines = [
-        f"{printable(clipped(text))} rules out {count:,} of {among}" for text, count in ruled_out.items()
-    ]
-    if refusing:
-        lines.append(f"the nodes' own Requirements rule out {refusing:,} of {among}")
-    return lines + [
-        f"{host} matches: pre-job rank {pre:g}, rank {rank:g}, post-job rank {post:g}"
-        for (pre, rank, post), host in nlargest(_BEST_SHOWN, scored, key=lambda pair: pair[0])
-    ]
+    @property
+    def is_spent(self) -> bool:
+        return self._meter.spent > self._steps
+
+    def matching(self, unit: Unit, agents: list[Agent], *, if_empty: bool = False) -> list[Agent]:
+        """Those that match now or, with `if_empty`, would then. Past the limit the rest are let through."""
+        if self.is_spent or not any(is_particular(unit, agent) for agent in agents):
+            return agents
+        mine = self._unit_ad(unit)
+        return [
+            agent
+            for agent in agents
+            if self.is_spent
+            or not is_particular(unit, agent)
+            or ads.matches(mine, self._node_ad(agent, unit), self._meter)
+            or (if_empty and ads.matches(mine, self._node_ad(agent, unit, empty=True), self._meter))
+        ]
+
+    def analysis(self, unit: Unit, agents: list[Agent]) -> list[str]:
+        """How many nodes each clause rules out, and the scores of the best that match."""
+        ranks, meter = self._state.ranks, self._meter
+        has_ranks = ranks != ads.DEFAULT_RANKS or unit.data
+        if not agents or not (terms(unit) or has_ranks or any(agent.has_requirements for agent in agents)):
+            return []
+        if self.is_spent:
+            return [_TOO_COSTLY]
+        requirements = terms(unit).get("requirements")
+        parts = [compiled(text) for text in dict.fromkeys(clauses(requirements) if requirements else ())]
+        meter.spent += sum(part.parse_steps for part in parts)
+        mine, pre, post = (
+            self._unit_ad(unit),
+            compiled(ranks["pre_job_rank"]),
+            compiled(ranks["post_job_rank"]),
+        )
+        ruled_out, seen, refusing, scored = Counter[str](), 0, 0, []
+        for agent in agents:
+            node = self._node_ad(agent, unit)
+            failed = [p.text for p in parts if not self.is_spent and not holds(p.evaluate(mine, node, meter))]
+            if self.is_spent:
+                break
+            seen += 1
+            ruled_out.update(failed)
+            if not ads.accepts(node, mine, meter):
+                refusing += 1
+            elif not failed and ads.accepts(mine, node, meter):
+                scored.append((ads.scores(mine, node, pre, post, meter), agent.host))
+        if not seen:
+            return [_TOO_COSTLY]
+        among = ("" if seen == len(agents) else "the first ") + counted(seen, "node")
+        lines = [f"{printable(clipped(p.text))} rules out {ruled_out[p.text]:,} of {among}" for p in parts]
+        if refusing:
+            lines.append(f"the nodes' own Requirements rule out {refusing:,} of {among}")
+        return lines + [
+            f"{host} matches: pre-job rank {first:.12g}, rank {own:.12g}, post-job rank {last:.12g}"
+            for (first, own, last), host in nlargest(_BEST_SHOWN, scored, key=lambda pair: pair[0])
+        ]
+
+    def _unit_ad(self, unit: Unit) -> Ad:
+        needs, size = unit.entry.needs, unit.data.size if unit.data else 0
+        ad = ads.unit_ad(needs.cores, needs.gpus, needs.memory, unit.workload.owner, size, terms(unit))
+        self._meter.spent += 10 + len(needs.matching or "") // 4
+        return ad
+
+    def _node_ad(self, agent: Agent, unit: Unit, empty: bool = False) -> Ad:
+        state, files = self._state, dict(unit.data.files if unit.data else ())
+        ad = ads.node_ad(queue.node_ad(state, agent))
+        free = agent.free_cores, agent.free_gpus, agent.free_memory
+        whole = len(agent.cores), len(agent.gpus), agent.offer.memory
+        ads.refresh(ad, *(whole if empty else free), agent.closes, state.now)
+        ad["cachedbytes"] = ads.cached_bytes(files, agent.cache)
+        self._meter.spent += 15 + len(ad) + len(files) + len(state.cluster.properties)
+        return ad
 
 
 @lru_cache(4096)
 def _read(matching: str | None) -> dict[str, Any]:
     found: dict[str, Any] = json.loads(matching) if matching else {}
     return found
-
-
-def _unit_ad(unit: Unit) -> Ad:
-    needs, size = unit.entry.needs, unit.data.size if unit.data else 0
-    return ads.unit_ad(
-        needs.cores, needs.gpus, needs.memory, unit.workload.owner, size, _read(needs.matching)
-    )
-
-
-def _node_ad(state: State, agent: Agent, unit: Unit, empty: bool = False) -> dict[str, Value]:
-    ad = ads.node_ad(queue.node_ad(state, agent))
-    free = (
-        (len(agent.cores), len(agent.gpus), agent.offer.memory)
-        if empty
-        else (agent.free_cores, agent.free_gpus, agent.free_memory)
-    )
-    ads.refresh(ad, *free, agent.closes, state.now)
-    if unit.data:
-        ad["cachedbytes"] = ads.cached_bytes(dict(unit.data.files), agent.cache)
-    return ad

@@ -7,10 +7,11 @@ from pilotage.protocol import hostlist
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.queue import NO_PILOT
 from pilotage.protocol.text import clipped, counted, quoted
-from pilotage_service.core import binding, matching, parties
+from pilotage_service.core import binding, parties
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.allocation import usable
 from pilotage_service.core.listings import reasons_of
+from pilotage_service.core.matching import Inquiry
 from pilotage_service.core.ready import allowed_pilots
 from pilotage_service.core.state import State
 from pilotage_service.core.work import Needs, Unit, Workload
@@ -18,31 +19,38 @@ from pilotage_service.core.work import Needs, Unit, Workload
 Why = tuple[str, list[str]]  # one line, and the details
 
 
-def why_unplaced(state: State, unit: Unit, *, analyse: bool) -> Why:
-    workload, needs, allowed = unit.workload, unit.entry.needs, allowed_pilots(unit)
-    if unit.party and allowed == () and not workload.binds_early:
-        widest = _amount(parties.envelope(binding.unended_shapes(workload, unit.party)))
-        return f"waits for a pilot that can run every unit of its cluster: they need up to {widest}", []
-    agents = [
+def able_agents(state: State, unit: Unit) -> list[Agent]:
+    """Those that it could use, but for requirements, holds and other units."""
+    needs = unit.entry.needs
+    return [a for a in _allowed_agents(state, unit) if a.is_big_enough(needs) and a.may_run(needs, state.now)]
+
+
+def _allowed_agents(state: State, unit: Unit) -> list[Agent]:
+    allowed = allowed_pilots(unit)
+    return [
         a
         for a in state.agents.values()
         if allowed is None or (a.pilot.id if a.pilot else NO_PILOT) in allowed
     ]
-    able = [a for a in agents if a.is_big_enough(needs) and a.may_run(needs, state.now)]
-    if not able and (
-        why := _about_windows(state, needs, agents) or _about_pilots(state, needs, allowed, agents)
-    ):
-        return why
-    matched = matching.could_match(state, unit, able)
+
+
+def why_unplaced(state: State, unit: Unit, inquiry: Inquiry) -> Why:
+    workload, needs, allowed = unit.workload, unit.entry.needs, allowed_pilots(unit)
+    if unit.party and allowed == () and not workload.binds_early:
+        widest = _amount(parties.envelope(binding.unended_shapes(workload, unit.party)))
+        return f"waits for a pilot that can run every unit of its cluster: they need up to {widest}", []
+    if not (able := able_agents(state, unit)):
+        agents = _allowed_agents(state, unit)
+        if why := _about_windows(state, needs, agents) or _about_pilots(state, needs, allowed, agents):
+            return why
+    matched = inquiry.matching(unit, able, if_empty=True)
     if able and not matched:
-        why = (
+        return (
             "no node matches: its requirements, or the nodes' own, rule out every one that is big enough",
             [],
         )
-    else:
-        anywhere = allowed is None and len(matched) == len(able)
-        why = _about_nodes(state, needs, matched, anywhere) or _about_room(state, workload, needs, matched)
-    return why[0], why[1] + (matching.analyse(state, unit, able) if analyse else [])
+    anywhere = allowed is None and len(matched) == len(able)
+    return _about_nodes(state, needs, matched, anywhere) or _about_room(state, workload, needs, matched)
 
 
 def _about_windows(state: State, needs: Needs, agents: list[Agent]) -> Why | None:

@@ -6,14 +6,16 @@ from pilotage.protocol.channel import Run
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.queue import NO_PILOT, Placement, Verdict, Verdicts
 from pilotage.protocol.text import counted, printable, quoted
-from pilotage_service.core import dependencies, matching, parties, staging
+from pilotage_service.core import dependencies, parties, staging
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.lifecycle import hand_over, move
+from pilotage_service.core.matching import Inquiry, is_particular
 from pilotage_service.core.ready import allowed_pilots
 from pilotage_service.core.state import State
 from pilotage_service.core.work import Unit
 
 _ACCEPTED: Verdict = {"accepted": True, "reason": None}
+_STEPS = 1_000_000  # for the requirements of one request: enough for the most placements, if they are plain
 
 
 class _Refused(Exception):
@@ -21,17 +23,17 @@ class _Refused(Exception):
 
 
 def place(state: State, placements: Iterable[Placement]) -> Verdicts:
-    verdicts = []
+    verdicts, inquiry = [], Inquiry(state, _STEPS)
     for placement in placements:
         try:
-            _place(state, placement)
+            _place(state, placement, inquiry)
             verdicts.append(_ACCEPTED)
         except _Refused as refusal:
             verdicts.append({"accepted": False, "reason": str(refusal)})
     return {"seq": state.queues.seq + state.queues.has_changes, "placements": verdicts}
 
 
-def _place(state: State, placement: Placement) -> None:
+def _place(state: State, placement: Placement, inquiry: Inquiry) -> None:
     # Whatever the verdict, the scheduler is told again of the node and the unit, so that its view heals.
     ranks = _ranks(placement["ranks"])
     agents = [node.agent for rank in ranks if (node := state.cluster.nodes.get(rank)) and node.agent]
@@ -44,6 +46,8 @@ def _place(state: State, placement: Placement) -> None:
         raise _Refused(f"unit {quoted(unit.name)} is {unit.state}, and has had {unit.attempts} attempts")
     try:
         _check(state, unit, ranks, agents, queue=placement.get("queue", False))
+        if unit.entry.needs.matching or any(agent.has_requirements for agent in agents):
+            _check_requirements(unit, agents, inquiry)
     except _Refused:
         state.queues.add(unit)
         raise
@@ -98,14 +102,18 @@ def _check(state: State, unit: Unit, ranks: list[int], agents: list[Agent], *, q
             raise _Refused(f"rank {agent.rank} is down")
         if not agent.is_big_enough(needs):
             raise _Refused(f"rank {agent.rank} is too small for unit {quoted(unit.name)}")
-        if (needs.matching or agent.has_requirements) and not matching.matches(state, unit, agent):
-            raise _Refused(
-                f"unit {quoted(unit.name)} and rank {agent.rank} do not meet each other's requirements"
-            )
         if agent is not agents[0]:
             agent.call_in_loans()
         if not agent.has_room(needs, queue=queue):
             raise _Refused(f"rank {agent.rank} has no room for unit {quoted(unit.name)}")
+
+
+def _check_requirements(unit: Unit, agents: list[Agent], inquiry: Inquiry) -> None:
+    if inquiry.is_spent and any(is_particular(unit, agent) for agent in agents):
+        raise _Refused("the requirements before this one took too long to check; propose it again")
+    if unmatched := set(agents).difference(inquiry.matching(unit, agents)):
+        rank = min(agent.rank for agent in unmatched)
+        raise _Refused(f"unit {quoted(unit.name)} and rank {rank} do not meet each other's requirements")
 
 
 def _assign(state: State, unit: Unit, agents: list[Agent]) -> None:

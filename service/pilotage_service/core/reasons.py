@@ -5,22 +5,24 @@ from itertools import islice
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.units import Cause, Explanation
 from pilotage_service.core import dependencies
-from pilotage_service.core.obstacles import Why, why_unplaced
+from pilotage_service.core.matching import Inquiry, terms
+from pilotage_service.core.obstacles import Why, able_agents, why_unplaced
 from pilotage_service.core.ready import allowed_pilots
 from pilotage_service.core.state import State
 from pilotage_service.core.work import Entry, Label, Unit, Workload
 
 _SHOWN = 3
 _MOST_CAUSES = 100
+_STEPS = 250_000  # for the expressions behind one reply
 
 
 class Reasons:
     """Good for one moment: it remembers what it has worked out."""
 
-    def __init__(self, state: State, workload: Workload, *, analyse: bool = False) -> None:
+    def __init__(self, state: State, workload: Workload) -> None:
         self._state = state
         self._workload = workload
-        self._analyse = analyse
+        self._inquiry = Inquiry(state, _STEPS)
         self._why_unplaced: dict[object, Why] = {}
         self._why_waiting: dict[Entry, Why] = {}
 
@@ -39,13 +41,11 @@ class Reasons:
                     self._why_waiting[unit.entry] = _awaited(unit)
                 return self._why_waiting[unit.entry]
             case "ready":
-                kind = unit.entry.needs, allowed_pilots(unit), unit.data if self._analyse else None
+                kind = unit.entry.needs, allowed_pilots(unit)
                 if kind not in self._why_unplaced:
                     if len(self._why_unplaced) >= _MOST_CAUSES:
                         return "waits for a node; `explain` says why", []
-                    self._why_unplaced[kind] = why_unplaced(
-                        self._state, unit, analyse=self._analyse and len(self._why_unplaced) < _SHOWN
-                    )
+                    self._why_unplaced[kind] = why_unplaced(self._state, unit, self._inquiry)
                 return self._why_unplaced[kind]
             case "placed":
                 return f"about to start on {unit.host}", []
@@ -71,8 +71,8 @@ class Reasons:
 
 
 def explain(state: State, workload: Workload, numbers: IdSet) -> Explanation:
-    reasons = Reasons(state, workload, analyse=True)
-    causes: dict[tuple[str, str], Cause] = {}
+    reasons, inquiry = Reasons(state, workload), Inquiry(state, 2 * _STEPS)
+    causes: dict[tuple[str | None, ...], Cause] = {}
     for name, members in workload.by_state.items():
         left = members & numbers
         while left:
@@ -81,10 +81,14 @@ def explain(state: State, workload: Workload, numbers: IdSet) -> Explanation:
             if name in ("waiting", "ready", "done"):  # the rest of its entry is there for the same reason
                 alike = left if name == "done" else left & IdSet(unit.entry.span)
             reason, details = reasons.in_full(unit)
-            if len(causes) >= _MOST_CAUSES and (name, reason) not in causes:
-                reason, details, alike = "other reasons", [], left
+            own = terms(unit) if name == "ready" else {}
+            key: tuple[str | None, ...] = name, reason, own.get("requirements"), own.get("rank")
+            if key not in causes and len(causes) >= _MOST_CAUSES:
+                key, reason, details, alike = (name,), "other reasons", [], left
+            elif key not in causes and name == "ready":
+                details = details + inquiry.analysis(unit, able_agents(state, unit))
             fresh: Cause = {"state": name, "reason": reason, "count": 0, "examples": [], "details": details}
-            cause = causes.setdefault((name, reason), fresh)
+            cause = causes.setdefault(key, fresh)
             cause["count"] += len(alike)
             cause["examples"] += (
                 workload.units[n].name for n in islice(alike, _SHOWN - len(cause["examples"]))
