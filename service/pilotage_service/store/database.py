@@ -1,12 +1,18 @@
 """Opens Postgres or SQLite."""
 
+import logging
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import BindParameter, Executable, event
+from sqlalchemy import BindParameter, CursorResult, Executable, event
+from sqlalchemy.exc import DataError, IntegrityError, ProgrammingError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from sqlalchemy.ext.compiler import compiles
+
+from pilotage.protocol.problems import Unavailable
+
+log = logging.getLogger("pilotage")
 
 _SQLITE_PRAGMAS = (
     "journal_mode = PERSIST",  # not WAL: its shared memory is unsafe on a network file system
@@ -47,16 +53,25 @@ def open_database(url: str) -> AsyncEngine:
 
 
 async def fetch(database: AsyncEngine, query: Executable) -> list[Any]:
-    async with database.connect() as connection:
-        await connection.execution_options(isolation_level="AUTOCOMMIT")
-        return list(await connection.execute(query))
+    return list(await _execute(database, query))
 
 
 async def change(database: AsyncEngine, statement: Executable) -> int:
-    """Run a statement that commits by itself, so that a frozen process holds no lock. Gives its row count."""
-    async with database.connect() as connection:
-        await connection.execution_options(isolation_level="AUTOCOMMIT")
-        return (await connection.execute(statement)).rowcount
+    """Gives its row count."""
+    return (await _execute(database, statement)).rowcount
+
+
+async def _execute(database: AsyncEngine, statement: Executable) -> CursorResult[Any]:
+    """The statement commits by itself, so that a frozen process holds no lock."""
+    try:
+        async with database.connect() as connection:
+            await connection.execution_options(isolation_level="AUTOCOMMIT")
+            return await connection.execute(statement)
+    except (DataError, IntegrityError, ProgrammingError):
+        raise  # the statement is at fault, so trying again would not help
+    except Exception as error:  # a driver that cannot connect raises its own errors, or the system's
+        log.warning("a query failed: %r", getattr(error, "orig", error))
+        raise Unavailable("the service cannot reach its store") from None
 
 
 def _set_up_sqlite(connection: Any, _record: object) -> None:
