@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.agent.files import outputs, sha256, uploaded
+from tests.rig.manifests import inline
 from tests.rig.service import PILOTAGE
 from tests.rig.wait import until
 from tests.rig.workloads import submit, unit
@@ -37,6 +38,15 @@ def test_each_unit_gets_a_copy_of_its_own(cluster, size):
         assert not sandbox_of(work, name).exists()
     listed = cluster.get(f"{work.path}/outputs", units="u.1")["outputs"]
     assert [file["path"] for file in listed if file.get("executable")] == ["tool"]
+
+
+def test_many_small_inputs_arrive_whether_they_were_sent_inline_or_uploaded(cluster):
+    contents = {f"f{number:03}": os.urandom(20) for number in range(250)}
+    manifest = [inline(data, name) for name, data in contents.items() if name != "f007"]
+    manifest.append(uploaded(cluster, contents["f007"], "f007"))
+    work = submit(cluster, unit("u", "cat in/*", inputs=["in"]), files={"in": manifest})
+    assert work.wait()["ok"], work.units()
+    assert work.output("u") == b"".join(contents.values())
 
 
 def test_outputs_are_files_folders_and_globs_under_their_targets(cluster):

@@ -12,6 +12,7 @@ import os
 import socket
 import threading
 import time
+from base64 import b64decode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -119,6 +120,12 @@ class Transfers:
         """Downloads a small file into memory."""
         self._download(route, hash, memory := io.BytesIO(), progress)
         return memory.getvalue()
+
+    def read_small(self, route: str, progress: Progress) -> dict[str, bytes]:
+        """The files of a `SmallFiles` reply, by the hashes that they turn out to have."""
+        reply = self._persist("GET", route, None, lambda response: _on_wire(response.read), progress)
+        contents = map(b64decode, json.loads(reply)["data"].values())
+        return {hashlib.sha256(content).hexdigest(): content for content in contents}
 
     def post(self, route: str) -> None:
         self._persist("POST", route, None, _skip_body, _unwatched)

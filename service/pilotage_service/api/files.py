@@ -8,7 +8,7 @@ from fastapi import Query, Response
 from pydantic import Field
 
 from pilotage.protocol.files import MissingBlobs, OutputPage, SmallFiles
-from pilotage.protocol.limits import MAX_BLOB_BYTES, MAX_UNITS
+from pilotage.protocol.limits import MAX_BLOB_BYTES, MAX_SMALL_FILES, MAX_UNITS
 from pilotage.protocol.problems import Forbidden, NotFound
 from pilotage.protocol.workload import FewHashes, Hash, Hashes
 from pilotage_service.api.auth import AsAgentOrSite, AsUser, AsUserOrAgent, Call
@@ -31,6 +31,10 @@ class Need(QueryModel):
     workload: int = Field(ge=1, lt=2**62)
     unit: int | None = Field(None, ge=0, le=MAX_UNITS, description="From an agent: the unit that needs it.")
     pilot: int | None = Field(None, description="From a site: the pilot that will need it.")
+
+
+class SmallNeeds(Need):
+    hash: list[Hash] = Field(max_length=MAX_SMALL_FILES, description="It may be repeated.")
 
 
 class OutputQuery(SelectionQuery):
@@ -61,6 +65,14 @@ async def get_blob(call: AsAgentOrSite, hash: Hash, query: Annotated[Need, Query
     return await _content(call, query.workload, hash)
 
 
+@router.get("/blobs")
+async def get_small_blobs(call: AsAgentOrSite, query: Annotated[SmallNeeds, Query()]) -> SmallFiles:
+    """Many small inputs at once."""
+    for hash in query.hash:
+        call.leader.apply(files.check_reader, call.token, hash, query.workload, query.unit, query.pilot)
+    return await _small_files(call, query.workload, query.hash)
+
+
 @router.get("/workloads/{id}/outputs")
 async def list_outputs(call: AsUser, id: str, query: Annotated[OutputQuery, Query()]) -> OutputPage:
     """The outputs of each unit's latest attempt, even if it failed."""
@@ -73,8 +85,7 @@ async def list_outputs(call: AsUser, id: str, query: Annotated[OutputQuery, Quer
 @router.post("/workloads/{id}/files")
 async def read_small_files(call: AsUser, id: str, body: FewHashes) -> SmallFiles:
     """Many small files at once, which a request for each would take far longer to bring."""
-    found = await read_inline(call.leader.database, (await own(call, id)).id, body.hashes)
-    return {"data": {hash: b64encode(data).decode() for hash, data in found.items()}}
+    return await _small_files(call, (await own(call, id)).id, body.hashes)
 
 
 @router.get("/workloads/{id}/units/{name:path}/outputs/{path:path}", response_class=ByteStream)
@@ -87,6 +98,11 @@ async def get_output(call: AsUser, id: str, name: str, path: str) -> Response:
         name, path = name.removesuffix("/outputs"), f"outputs/{path}"
     file = await call.leader.call(lambda _: files.output_named(unit_named(workload, name), path))
     return await _content(call, workload.id, file["hash"])
+
+
+async def _small_files(call: Call, workload: int, hashes: list[str]) -> SmallFiles:
+    found = await read_inline(call.leader.database, workload, hashes)
+    return {"data": {hash: b64encode(data).decode() for hash, data in found.items()}}
 
 
 async def _content(call: Call, workload: int, hash: str) -> Response:
