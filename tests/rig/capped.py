@@ -68,10 +68,10 @@ class Wire:
         self.socket.close()
 
 
-def channel(service, token, hello=None):
+def channel(service, token, hello=None, path=CHANNEL_PATH):
     """An agent's channel, once it is accepted."""
     upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec_WebSocket_Version": 13}
-    wire = Wire(service, head("GET", CHANNEL_PATH, token, Sec_WebSocket_Key="A" * 22 + "==", **upgrade))
+    wire = Wire(service, head("GET", path, token, Sec_WebSocket_Key="A" * 22 + "==", **upgrade))
     if hello is not None:
         assert wire.status() == 101
         wire.send(frame(hello))

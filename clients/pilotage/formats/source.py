@@ -49,7 +49,8 @@ class Source:
         try:
             return validate(TypeAdapter(shape), encoded, strict=self.format is not yaml_file)
         except Invalid as error:
-            assert isinstance(error.__cause__, ValidationError)
+            if not isinstance(error.__cause__, ValidationError):
+                raise self.bad(error) from None
             first = min(error.__cause__.errors(), key=lambda problem: problem["type"] == "missing")
             raise self.bad(error, first["loc"]) from None
 

@@ -12,11 +12,10 @@ from typing import Any
 import yaml
 
 from pilotage.formats.errors import Malformed, Place, near
-from pilotage.protocol.limits import MAX_DOCUMENT_BYTES
+from pilotage.protocol.limits import MAX_DOCUMENT_BYTES, MAX_YAML_DEPTH
 from pilotage.protocol.text import quoted
 
 _NOTHING = ("", "~", "null", "Null", "NULL")
-_DEEPEST = 32
 _VALUE_BYTES = 16  # what a value counts for beyond its text, so that a bomb of empty lists is one too
 
 
@@ -64,6 +63,7 @@ class _Open:
     place: Place
     anchor: str | None
     size_before: int
+    height: int = 1  # of the nesting in it, with each alias written out
     key: str | None = None  # read, and waiting for its value
 
 
@@ -73,7 +73,7 @@ class _Builder:
     def __init__(self, text: str, lines: dict[Place, int] | None = None) -> None:
         self._text, self._lines = text, lines
         self._open = [_Open([], (), None, 0)]  # the list of documents
-        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._size = 0  # with each alias written out
         self._line = 1
 
@@ -94,21 +94,24 @@ class _Builder:
             raise self._error(f"YAML reads {quoted(tag)} as a tag; put the value in quotes")
         if isinstance(event, yaml.ScalarEvent):
             self._begin()
-            self._add(self._scalar(event), len(event.value) + _VALUE_BYTES, event.anchor)
+            self._add(self._scalar(event), len(event.value) + _VALUE_BYTES, 0, event.anchor)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(f"no anchor {quoted(event.anchor)} ends before this alias")
             self._begin()
             self._add(*self._anchors[event.anchor], None)
         elif isinstance(event, yaml.CollectionStartEvent):
-            if len(self._open) > _DEEPEST:
-                raise self._error("lists and mappings nest too deeply")
+            self._check_depth(1)
             empty: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
             self._open.append(_Open(empty, self._begin(), event.anchor, self._size))
         elif isinstance(event, yaml.CollectionEndEvent):
             ended = self._open.pop()
             size, self._size = self._size - ended.size_before + _VALUE_BYTES, ended.size_before
-            self._add(self._merged(ended.value), size, ended.anchor)
+            self._add(self._merged(ended.value), size, ended.height, ended.anchor)
+
+    def _check_depth(self, more: int) -> None:
+        if len(self._open) - 1 + more > MAX_YAML_DEPTH:
+            raise self._error(f"lists and mappings nest too deeply: more than {MAX_YAML_DEPTH} levels")
 
     def _begin(self) -> Place:
         """The place of the value that starts here."""
@@ -131,15 +134,18 @@ class _Builder:
         is_setting = parent.key is not None and len(parent.place) <= 2
         return None if is_setting and not event.style and event.value in _NOTHING else event.value
 
-    def _add(self, value: Any, size: int, anchor: str | None) -> None:
+    def _add(self, value: Any, size: int, height: int, anchor: str | None) -> None:
         self._size += size
         if self._size > MAX_DOCUMENT_BYTES:
             raise self._error(
                 f"with its aliases written out, it is larger than {MAX_DOCUMENT_BYTES // 2**20} MiB"
             )
         if anchor:
-            self._anchors[anchor] = value, size
+            self._anchors[anchor] = value, size, height
         parent = self._open[-1]
+        if height >= parent.height:
+            self._check_depth(height)
+            parent.height = height + 1
         if isinstance(parent.value, list):
             parent.value.append(value)
         elif parent.key is not None:
@@ -155,11 +161,12 @@ class _Builder:
     def _merged(self, value: Any) -> Any:
         """`<<: *other` fills in the keys that a mapping lacks."""
         if isinstance(value, dict) and "<<" in value:
-            others = value.pop("<<")
-            for other in others if isinstance(others, list) else [others]:
+            others, inherited = value.pop("<<"), {}
+            for other in reversed(others) if isinstance(others, list) else [others]:
                 if not isinstance(other, dict):
                     raise self._error(f"'<<' takes mappings, not {quoted(other)}")
-                value = other | value
+                inherited.update(other)
+            return inherited | value
         return value
 
     def _error(self, cause: str, kind: type[Malformed] = Malformed) -> Malformed:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby, product
 from math import prod
 
-from pilotage.protocol.limits import MAX_HOST_LENGTH, MAX_NODES
+from pilotage.protocol.limits import MAX_HOST_LENGTH, MAX_NODES, MAX_PARTS
 from pilotage.protocol.text import CONTROL_CHARACTER, quoted
 
 _PATTERN = re.compile(r"(?:[^\[\],]++|\[[^\[\]]*+\])++|[\[\]]")
@@ -37,6 +37,8 @@ def expand(text: str, *, most: int = MAX_NODES) -> list[str]:
         return [text]
     if CONTROL_CHARACTER.search(text):
         raise ValueError(f"the hostlist {quoted(text)} holds a control character")
+    if text.count(",") >= MAX_PARTS:
+        raise ValueError(f"the hostlist {quoted(text)} has more than {MAX_PARTS:,} parts")
     hosts: list[str] = []
     for match in _PATTERN.finditer(text):
         if match[0] in ("[", "]"):

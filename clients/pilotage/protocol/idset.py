@@ -6,7 +6,7 @@ from typing import Self
 
 from pyroaring import BitMap
 
-from pilotage.protocol.limits import MAX_ID, MAX_NODES
+from pilotage.protocol.limits import MAX_ID, MAX_NODES, MAX_PARTS
 from pilotage.protocol.text import quoted
 
 _RANGE = re.compile(r"([0-9]+)(?:-([0-9]+))?")
@@ -66,6 +66,8 @@ def _elements(text: str) -> Iterator[str]:
     inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
     if "[" in inner or "]" in inner:
         raise ValueError(f"mismatched or nested brackets in the idset {quoted(text)}")
+    if inner.count(",") >= MAX_PARTS:
+        raise ValueError(f"the idset {quoted(text)} has more than {MAX_PARTS:,} parts")
     return filter(None, inner.split(","))
 
 

@@ -1,4 +1,4 @@
-"""Limits on input. docs/api.md lists them for users."""
+"""Limits on input. docs/limits.md lists them for users."""
 
 MAX_ID = 2**32 - 2  # Flux reserves 2**32 - 1
 MAX_NODES = 2**20
@@ -10,9 +10,13 @@ MAX_PROPERTIES_A_REQUEST = 1000
 MAX_PAGE = 100_000
 MAX_BODY_BYTES = 16 * 2**20
 MAX_DOCUMENT_BYTES = 256 * 2**20  # an inventory or a workload
+MAX_JSON_VALUES = 2**25  # counted by commas and opening brackets
+MAX_JSON_DEPTH = 200  # pydantic's parser sets this
+MAX_YAML_DEPTH = 32
 MAX_UNITS = 2**22  # of one workload
 MAX_TEXT_LENGTH = 2**17 - 1  # of an argument or a variable: what Linux passes to a program
 MAX_UNIT_BYTES = 2**21  # one unit's description, without its dependencies
+MAX_PARTS = MAX_UNITS // 2  # between the commas of an idset or a hostlist: every other unit
 MAX_RETRIES = 1000
 MAX_PLACEMENTS = 10_000  # in one request
 MAX_INLINE_OUTPUT = 16 * 2**10  # more than this goes to the blob store

@@ -1,5 +1,6 @@
 """Resource sets: the *R* documents of Flux RFC 20."""
 
+import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NotRequired, Self
@@ -112,6 +113,10 @@ class Resources:
             raise ValueError(f"expiration {end} is before starttime {start}")
         if execution.get("nslots", 1) < 1:
             raise ValueError(f"nslots must be at least 1, not {execution['nslots']}")
+        try:
+            json.dumps(resources.scheduling, allow_nan=False)
+        except ValueError:
+            raise ValueError("scheduling holds NaN or an infinite number, which JSON cannot carry") from None
         return resources
 
     def encode(self) -> R:

@@ -3,29 +3,55 @@
 import codecs
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails, from_json
+from pydantic_core import ErrorDetails, SchemaValidator, from_json
 
+from pilotage.protocol.limits import MAX_JSON_VALUES
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import clipped, nearest, quoted
 
 T = TypeVar("T")
 
 _MOST_SHOWN = 3
+_MOST_READ = 2**16  # errors; more than a small document can have
+_SMALL_BYTES = 2**16
 
 
 def validate(adapter: TypeAdapter[T], json: bytes | bytearray, *, strict: bool = True) -> T:
-    """Raises `Invalid`, whose cause is pydantic's error. Unless `strict`, text may be a number or a flag."""
+    """Raises `Invalid`, mostly with pydantic's error as its cause. Unless `strict`, text may be a number."""
     if json.startswith(codecs.BOM_UTF8):
         json = json[len(codecs.BOM_UTF8) :]
+    validator: TypeAdapter[T] | SchemaValidator = adapter
+    if len(json) > _SMALL_BYTES:
+        if len(json) > MAX_JSON_VALUES and sum(map(json.count, b",[{")) > MAX_JSON_VALUES:
+            raise Invalid(f"it holds more than {MAX_JSON_VALUES:,} values")
+        validator = _failing_fast(adapter)
     try:
-        return adapter.validate_json(json, strict=strict)
+        return validator.validate_json(json, strict=strict)
     except ValidationError as error:
+        if error.error_count() > _MOST_READ:
+            raise Invalid(f"{error.error_count():,} of its keys are unknown or wrong") from None
         first = error.errors(include_input=False)[0]
         document = from_json(json) if first["loc"][:1] == ("units",) else None
         raise Invalid(explain(error, adapter.json_schema(), document)) from error
+
+
+@lru_cache(64)
+def _failing_fast(adapter: TypeAdapter[Any]) -> SchemaValidator:
+    """Stops at the first bad item of each list and mapping. An error for each could take gigabytes."""
+
+    def marked(schema: Any) -> Any:
+        if isinstance(schema, list):
+            return list(map(marked, schema))
+        if not isinstance(schema, dict):
+            return schema
+        copy = {key: marked(value) for key, value in schema.items()}
+        return copy | {"fail_fast": True} if schema.get("type") in ("list", "dict") else copy
+
+    return SchemaValidator(marked(adapter.core_schema))
 
 
 def explain(error: ValidationError, schema: dict[str, Any] | None = None, document: Any = None) -> str:

@@ -98,7 +98,9 @@ class WorkloadSpec(TypedDict, total=False):
 class Selection(Body):
     """Without `units` and `numbers`, every unit of the workload."""
 
-    units: list[str] | None = Field(None, description="Units, arrays or stages. An empty list means none.")
+    units: list[str] | None = Field(
+        None, fail_fast=True, description="Units, arrays or stages. An empty list means none."
+    )
     numbers: Numbers | None = None
 
 

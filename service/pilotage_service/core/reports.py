@@ -1,6 +1,5 @@
 """Takes in what an agent reports. What is not about one of its own current attempts is ignored."""
 
-import math
 import re
 
 from pilotage.protocol.channel import Key, Report, Result
@@ -108,7 +107,7 @@ def _clean(result: Result) -> None:
 
 
 def _time(time: float) -> float:
-    return time if math.isfinite(time) else 0.0
+    return time if 0 <= time < 1e10 else 0.0  # or no client could show it
 
 
 def _printable(text: str) -> str:

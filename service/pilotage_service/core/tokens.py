@@ -28,6 +28,8 @@ def create(state: State, actor: str, name: str, role: Role, secret: str) -> NewT
 def revoke(state: State, actor: str, name: str) -> TokenInfo:
     token = _named(state, name)
     if token is None:
+        if given := state.tokens.get(hash_of(name)):
+            raise NotFound(f"that is a token itself; its name is {quoted(given.name)}")
         raise NotFound(f"no token is named {quoted(name)}")
     admins = [other for other in state.tokens.values() if other.role == "admin" and not other.revoked]
     if admins == [token] and actor != "pilotage":

@@ -9,6 +9,7 @@ from pilotage.protocol.channel import Peek
 from pilotage.protocol.units import Stream
 from pilotage_service.core.work import Unit
 from pilotage_service.engine.leader import Leader
+from pilotage_service.store.files import read_file
 from pilotage_service.store.workloads import read_attempt
 
 _peek_ids = itertools.count()
@@ -51,6 +52,8 @@ async def read_output(
     await leader.committed()
     if row := await read_attempt(leader.database, workload, unit.number, attempt):
         inline, blob = (row.stdout, row.stdout_blob) if stream == "stdout" else (row.stderr, row.stderr_blob)
+        if blob and not await read_file(leader.database, workload, blob):
+            return  # its agent named a file that it never sent for this workload
         if tail is not None:
             offset = max(offset, (await leader.blobs.size(blob) if blob else len(inline or b"")) - tail)
         if inline:
