@@ -5,6 +5,7 @@ import gc
 import logging
 import secrets
 import signal
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -53,6 +54,23 @@ def serve(**options: object) -> None:
 
 
 class _HttpServer(uvicorn.Server):
+    """It stops as soon as it can. uvicorn's fixed pauses would be a tenth of a short `pilotage run`."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.must_stop = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        ticking = asyncio.create_task(super().main_loop())
+        await self.must_stop.wait()
+        ticking.cancel()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        closing, state = asyncio.create_task(super().shutdown(sockets)), self.server_state
+        while not (await asyncio.wait([closing], timeout=0.005))[0]:
+            if not (state.connections or state.tasks):
+                closing.cancel()
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # uvicorn would wait for open streams, which only the engine can end
@@ -100,7 +118,7 @@ class Service:
 
         if (access := read_access(self._settings.home)) and access.get("process") == this_process():
             write_access(self._settings.home, access | {"process": ""})  # before the port is free to take
-        self._http.should_exit = True
+        self._http.must_stop.set()
         engine.cancel()
         try:
             with suppress(asyncio.CancelledError):
@@ -121,6 +139,7 @@ class Service:
             ws_per_message_deflate=False,
             ssl_certfile=self._listener.certificate,
             ssl_keyfile=self._listener.key,
+            lifespan="off",
             log_config=None,
             access_log=False,
             server_header=False,

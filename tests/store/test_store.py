@@ -10,7 +10,7 @@ from pilotage_service.store import lease as lease_module
 from pilotage_service.store.database import Deposed, StoreRefused, open_database
 from pilotage_service.store.lease import Lease
 from pilotage_service.store.loading import ROW_TYPES, load
-from pilotage_service.store.schema import migrate
+from pilotage_service.store.schema import migrate, run_revisions
 from pilotage_service.store.tables import metadata
 from pilotage_service.store.writer import open_writer
 
@@ -36,11 +36,14 @@ def rival(database):
     return lease
 
 
-async def test_the_migrations_equal_the_tables(database):
+async def test_the_migrations_equal_the_tables(database_url):
+    database = open_database(database_url)
     async with database.connect() as connection:
+        await connection.run_sync(run_revisions)
         differences = await connection.run_sync(
             lambda sync: compare_metadata(MigrationContext.configure(sync), metadata)
         )
+    await database.dispose()
     assert differences == []
 
 

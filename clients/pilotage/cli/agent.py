@@ -31,6 +31,7 @@ def agent(
         Path | None, Option(metavar="FILE", help="Join the pilot that a site described in this file.")
     ] = None,
     lifeline: Annotated[bool, Option("--lifeline", hidden=True)] = False,
+    on_cue: Annotated[bool, Option("--on-cue", hidden=True)] = False,
 ) -> None:
     """Run units on this machine, until SIGTERM or Ctrl-C."""
     import os
@@ -51,6 +52,8 @@ def agent(
     except (Invalid, ValueError) as error:
         fail(str(error), BAD_USAGE)
     start_logging()
+    if on_cue and not os.read(0, 1):  # a private service says when it is ready, which beats trying again
+        return
     made.run(lifeline)
 
 

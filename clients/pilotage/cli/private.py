@@ -69,7 +69,16 @@ class PrivateService:
                 self._agent_options is not None and not self._allocation
             ):  # first, to load while the service does
                 self._start_agent(
-                    [sys.executable, "-P", "-m", "pilotage.cli", "agent", "--lifeline", *self._agent_options]
+                    [
+                        sys.executable,
+                        "-P",
+                        "-m",
+                        "pilotage.cli",
+                        "agent",
+                        "--lifeline",
+                        "--on-cue",
+                        *self._agent_options,
+                    ]
                 )
             self.client = stack.enter_context(client_of(self._home))
             absent_agents = stack.enter_context(self._serving())
@@ -78,6 +87,9 @@ class PrivateService:
                 self._dismiss(agent)
             if self._allocation:
                 self._occupy(self._allocation)
+            elif self._agent and self._agent.stdin:
+                with suppress(BrokenPipeError):  # `check_agent` tells why
+                    os.write(self._agent.stdin.fileno(), b"\n")
             self._stack = stack.pop_all()
         return self
 

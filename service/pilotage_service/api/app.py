@@ -4,6 +4,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.openapi.utils import get_openapi
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
@@ -72,7 +73,8 @@ class App(FastAPI):
         """FastAPI files every model under a route's one media type; problems and streams have others."""
         if self.openapi_schema:
             return self.openapi_schema
-        schema = super().openapi()
+        routes = [route.described() if isinstance(route, Route) else route for route in self.routes]
+        schema = get_openapi(title=self.title, version=self.version, summary=self.summary, routes=routes)
         for operation in (operation for path in schema["paths"].values() for operation in path.values()):
             for status, response in operation["responses"].items():
                 content = response.get("content", {})
@@ -81,6 +83,7 @@ class App(FastAPI):
                 elif SSE in content:
                     content[SSE]["schema"].pop("type", None)
                     content[NDJSON] = content[SSE]
+        self.openapi_schema = schema
         return schema
 
 

@@ -15,6 +15,7 @@ from fastapi import APIRouter, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
+from starlette import routing
 from starlette.types import Receive, Scope, Send
 
 from pilotage.protocol.limits import MAX_BODY_BYTES, MAX_PAGE
@@ -40,15 +41,21 @@ class BodyLimit:
     size: int
 
 
-class Route(APIRoute):
+class Route(routing.Route):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
-        super().__init__(path, endpoint, **options)
+        super().__init__(path, endpoint)
+        self.methods, self._options = set(options["methods"]), options
         self._hints = get_type_hints(endpoint, include_extras=True)
         self.admits: Admits = get_args(self._hints["call"])[1].dependency
         limits = [mark.size for mark in get_args(self._hints.get("body")) if isinstance(mark, BodyLimit)]
         self._body_limit = max(limits, default=MAX_BODY_BYTES)
-        self.description = f"{self.description}\n\nRoles: {', '.join(self.admits.roles)}.".strip()
         self.app = self._serve
+
+    def described(self) -> APIRoute:
+        """For the schema alone, since making them all takes a tenth of the service's start."""
+        route = APIRoute(self.path, self.endpoint, **self._options)
+        route.description = f"{route.description}\n\nRoles: {', '.join(self.admits.roles)}.".strip()
+        return route
 
     @cached_property
     def _adapters(self) -> dict[str, TypeAdapter[Any]]:
@@ -71,9 +78,9 @@ class Route(APIRoute):
         if isinstance(reply, Response):
             await reply(scope, receive, send)
             return
-        body = to_json(reply)
+        body, status = to_json(reply), self._options["status_code"] or 200
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-        await send({"type": "http.response.start", "status": self.status_code or 200, "headers": headers})
+        await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
     async def _arguments(self, call: Call, scope: Scope) -> dict[str, Any]:
@@ -101,7 +108,10 @@ class Route(APIRoute):
 
 def new_router(tag: str) -> APIRouter:
     refusal = {"description": "An RFC 9457 problem document", "model": Problem}
-    return APIRouter(prefix="/v1", tags=[tag], route_class=Route, responses={"4XX": refusal, 503: refusal})
+    route_class: Any = Route  # it takes an APIRoute's options
+    return APIRouter(
+        prefix="/v1", tags=[tag], route_class=route_class, responses={"4XX": refusal, 503: refusal}
+    )
 
 
 async def refuse(error: PilotageError, scope: Scope) -> Response:
