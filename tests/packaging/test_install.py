@@ -46,7 +46,9 @@ def files(folder):
 
 
 @pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
-def test_an_install_holds_every_file_and_migrates_a_new_store(kind, tmp_path, make_service, monkeypatch):
+def test_an_install_has_every_file_migrates_and_serves_the_dashboard(
+    kind, tmp_path, make_service, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     source = repository(tmp_path / "source") if kind == "git" else build(kind, tmp_path / "source")
     site = tmp_path / "site"
@@ -68,3 +70,11 @@ def test_an_install_holds_every_file_and_migrates_a_new_store(kind, tmp_path, ma
     service.start().load(inventory("node[0-3]", "0-3"))
     run(site / "bin/pilotage", "drain", "node2", "fan", env=service.env)
     assert service.nodes()["node2"]["state"] == "drained"
+
+    page = service.with_token(None).http.get("/")
+    assert page.text == (site / "pilotage_service/web/index.html").read_text()
+    assert "<title>Pilotage</title>" in page.text
+    for path in files(FOLDERS["pilotage_service"] / "web"):
+        served = service.http.get(f"/web/{path}")
+        assert served.content == (site / "pilotage_service/web" / path).read_bytes()
+    assert run(site / "bin/pilotage", "dashboard", "--no-browser", env=service.env).startswith(service.url)

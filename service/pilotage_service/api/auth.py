@@ -34,6 +34,7 @@ class Call:
     headers: dict[bytes, bytes]
     receive: Receive
     secret: str  # the token's own, or that of a code or a session that stands for it
+    in_session: bool
 
     def header(self, name: str) -> str | None:
         value = self.headers.get(name.encode())
@@ -41,6 +42,8 @@ class Call:
 
     @property
     def is_revoked(self) -> bool:
+        if self.in_session and not sessions.is_open(self.leader.state, self.secret):
+            return True
         return self.leader.state.tokens.get(self.token.hash) is not self.token
 
     def check_token(self) -> None:
@@ -118,16 +121,16 @@ class Admits(HTTPBearer):
         if scheme.lower() != "bearer":
             raise Unauthorized("this call needs the header 'Authorization: Bearer TOKEN'")
         leader: Leader = scope["engine"].leader
-        token = self._authenticate(leader, scope, secret := secret.strip())
+        token, in_session = self._authenticate(leader, scope, secret := secret.strip())
         if token.role not in self.roles:
             needed = " or ".join(self.roles)
             raise Forbidden(f"{token.name} has the role {token.role}, and this call needs {needed}")
         scope["token"] = token  # its connection now gives way to no other
-        return Call(leader, token, headers, receive, secret)
+        return Call(leader, token, headers, receive, secret, in_session)
 
-    def _authenticate(self, leader: Leader, scope: Scope, secret: str) -> TokenRow:
+    def _authenticate(self, leader: Leader, scope: Scope, secret: str) -> tuple[TokenRow, bool]:
         try:
-            return tokens.authenticate(leader.state, secret)
+            return tokens.authenticate(leader.state, secret), False
         except Unauthorized:
             if not (token := leader.apply(sessions.find, self._stand_in, secret)):
                 raise
@@ -137,7 +140,7 @@ class Admits(HTTPBearer):
             method == "GET" or (method == "POST" and verb in _SESSION_VERBS) or scope["path"] == "/v1/session"
         ):
             raise Forbidden("a session may do only what the dashboard does; this call needs a token")
-        return token
+        return token, self._stand_in == "session"
 
 
 AsViewer = Annotated[Call, Security(Admits(*VIEWERS))]

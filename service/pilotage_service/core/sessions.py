@@ -33,6 +33,11 @@ def find(state: State, kind: Kind, secret: str) -> TokenRow | None:
     return token
 
 
+def is_open(state: State, secret: str) -> bool:
+    held = _all(state, "session").get(hash_of(secret))
+    return held is not None and held[1] > state.now
+
+
 def end(state: State, kind: Kind, secret: str) -> None:
     held = _all(state, kind)
     if held.pop(hash_of(secret), None):

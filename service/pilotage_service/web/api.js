@@ -11,6 +11,9 @@ class Refusal extends Error {
 
 export const session = () => JSON.parse(localStorage.getItem(STORED));
 
+// All tabs share one session, so each follows when another logs in or out.
+addEventListener("storage", ({ key }) => key === STORED && location.reload());
+
 export const hasRole = (...roles) => ["admin", ...roles].includes(session()?.role);
 
 /** `secret` is a link's code, or a token. Neither is kept. */
@@ -34,6 +37,7 @@ export async function request(method, path, { query = {}, body, signal, accept =
     throw new Refusal(0, "the service does not answer");
   });
   if (response.ok) return response;
+  if (response.status === 401 && !secret) dispatchEvent(new Event("sessionend"));
   const problem = await response.json().catch(() => ({ detail: `the service answered ${response.status}` }));
   throw new Refusal(response.status, problem.detail);
 }

@@ -9,10 +9,11 @@ const ROUND_SECONDS = [
 ];
 const AXIS_HEIGHT = 22;
 const TICK_SPACE = 110;
+const LEAST_WIDTH = 300;
 
 export class Axis {
   constructor(timeline, width) {
-    this.width = width;
+    width = this.width = Math.max(width, LEAST_WIDTH);
     this.seconds = Math.max(timeline.end - timeline.start, 0.001);
     const longest = Math.max(8, ...timeline.lanes.map((lane) => laneLabel(lane).length));
     this.left = Math.min(7.2 * longest + 12, width / 3);

@@ -9,6 +9,7 @@ import { timeLeft } from "./pilots-page.js";
 import { sizeOf, titleOf } from "./workload-cards.js";
 
 const MOST_GROUPS = 12;
+const MEANINGS = { draining: "held, not yet empty", drained: "held, and empty", offline: "not answering", excluded: "not counted on" };
 
 export function totals(chosen, choose) {
   const { states, load } = overview;
@@ -16,7 +17,7 @@ export function totals(chosen, choose) {
   const stateTile = (state) => {
     const count = idCount(states[state]);
     const props = { type: "button", "aria-pressed": `${state === chosen}`, onclick: () => choose(state === chosen ? null : state) };
-    return tile(badge(state), number(count), `of ${counted(all, "node")}`, "button", props);
+    return tile(badge(state), number(count), MEANINGS[state] ?? `of ${counted(all, "node")}`, "button", props);
   };
   return [
     ["up", "draining", "drained", "offline", "excluded"].map(stateTile),
@@ -41,7 +42,7 @@ export function historyCard(history) {
   const row = ({ time, actor, action, hosts, reason, detail }) => [
     ago(time, now()),
     actor,
-    [`${action} ${clipped(hosts || detail, 48)}`, h("div", { class: "faint small" }, clipped(reason, 200))],
+    [`${action} ${clipped(hosts || detail, 48)} `, h("span", { class: "faint" }, clipped(reason, 200))],
   ];
   return card("Recent changes", null, table(["When", "Who", "What"], history.map(row)));
 }

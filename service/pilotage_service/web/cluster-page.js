@@ -21,7 +21,7 @@ export function clusterPage(root, signal) {
   const feed = (load) => new Feed(signal, load, drawCards);
   const ofOneNode = (load) => feed(async () => selected.length === 1 && load(selected[0]));
   const summary = feed(() => get("nodes/summary", { state: NOT_UP }));
-  const history = feed(() => get("history", { limit: 7 }));
+  const history = feed(() => get("history", { limit: 6 }));
   const workloads = feed(() => get("workloads", { state: "active", limit: 5 }));
   const pilots = feed(() => get("pilots", { limit: 3 }));
   const node = ofOneNode(loadNode);

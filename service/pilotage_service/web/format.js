@@ -3,7 +3,7 @@
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const PERIODS = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
 
-export const number = (value) => NUMBER.format(value);
+export const number = (value) => NUMBER.format(value < 100 ? value : Math.round(value));
 
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 

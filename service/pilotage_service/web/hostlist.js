@@ -2,15 +2,16 @@
 
 const MOST_HOSTS = 2 ** 20;
 
-/** Pairs of the first and the last, as text, since a hostlist pads with zeros. */
+/** The first of each run, as text, since a hostlist pads with zeros, and the run's length. */
 const runsOf = (text) =>
   text.split(",").filter(Boolean).map((run) => {
     const [, first, last = first] = run.match(/^ *(\d+)(?:-(\d+))? *$/) ?? [];
-    if (!first || Number(last) < Number(first)) throw new Error(`“${run}” is neither a number nor a range`);
-    return [first, last];
+    const length = first ? Number(BigInt(last) - BigInt(first)) + 1 : 0;
+    if (length < 1) throw new Error(`“${run}” is neither a number nor a range`);
+    return [first, length];
   });
 
-const lengthOf = (runs) => runs.reduce((count, [first, last]) => count + (last - first) + 1, 0);
+const lengthOf = (runs) => runs.reduce((count, [, length]) => count + length, 0);
 
 export const idCount = (idset = "") => lengthOf(runsOf(idset));
 
@@ -18,8 +19,8 @@ export function ids(idset) {
   const runs = runsOf(idset);
   if (lengthOf(runs) > MOST_HOSTS) throw new Error("that is too many ranks");
   const all = [];
-  for (const [first, last] of runs) {
-    for (let offset = 0; offset <= last - first; offset++) all.push(Number(first) + offset);
+  for (const [first, length] of runs) {
+    for (let offset = 0; offset < length; offset++) all.push(Number(first) + offset);
   }
   return all;
 }
@@ -37,8 +38,8 @@ export function expand(pattern) {
     if (index % 2 === 0) return heads.map((head) => head + part);
     const runs = runsOf(part);
     if (heads.length * lengthOf(runs) > MOST_HOSTS) throw new Error("that is too many hosts");
-    const numbers = runs.flatMap(([first, last]) =>
-      Array.from({ length: last - first + 1 }, (_, offset) => `${BigInt(first) + BigInt(offset)}`.padStart(first.length, "0")));
+    const numbers = runs.flatMap(([first, length]) =>
+      Array.from({ length }, (_, offset) => `${BigInt(first) + BigInt(offset)}`.padStart(first.length, "0")));
     return heads.flatMap((head) => numbers.map((number) => head + number));
   }, [""]);
 }
@@ -57,7 +58,7 @@ export function fold(hosts) {
     const runs = [];
     for (const [, digits] of group) {
       const run = runs.at(-1);
-      if (run && digits === `${Number(run.at(-1)) + 1}`.padStart(run[0].length, "0")) run[1] = digits;
+      if (run && digits === `${BigInt(run.at(-1)) + 1n}`.padStart(run[0].length, "0")) run[1] = digits;
       else runs.push([digits]);
     }
     return `${group[0][0]}[${runs.map((run) => run.join("-"))}]${group[0][2]}`;

@@ -13,7 +13,7 @@ let skew = 0;
 /** By the service's clock. */
 export const now = () => Date.now() / 1000 + skew;
 
-/** Until `signal` aborts. `onNews` gets each message, and `onBreak` the error. */
+/** Until `signal` aborts. `onNews` gets each message. */
 export async function follow(signal, onNews, onBreak) {
   while (!signal.aborted) {
     const silence = new AbortController();
@@ -29,8 +29,8 @@ export async function follow(signal, onNews, onBreak) {
         queueMicrotask(() => onNews(message)); // so that a fault in drawing does not pass for a break
       }
       throw new Error("the stream ended");
-    } catch (error) {
-      if (!signal.aborted) onBreak(error);
+    } catch {
+      if (!signal.aborted) onBreak();
     }
     clearTimeout(timer);
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));

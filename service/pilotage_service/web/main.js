@@ -71,8 +71,7 @@ function onNews(message) {
   tellPage?.(message);
 }
 
-function onBreak(error) {
-  if (error.status === 401) return logOut("The session has ended.");
+function onBreak() {
   const age = overview.now ? ` This page shows how things stood at ${moment(overview.now)}.` : "";
   show(outage, `Disconnected from the service; trying again.${age}`);
   show(link, badge("offline", "Disconnected"));
@@ -93,6 +92,7 @@ function logOut(why) {
 leave.onclick = () =>
   request("DELETE", "session").then(() => logOut(), (error) => logOut(`The session ends only in this browser: ${error.message}.`));
 setUpTheme(theme);
+addEventListener("sessionend", () => tellPage && logOut("The session has ended."));
 addEventListener("hashchange", navigate);
 document.addEventListener("visibilitychange", connect);
 navigate();

@@ -27,7 +27,7 @@ export class MapCard {
     this.#empty.hidden = true;
     listenToMap(this.#map, select, (node) => show(this.#readout, node ? `${node.host}: ${markOf(node)}, rank ${node.rank}` : HINT));
     this.#search.oninput = () => this.draw();
-    this.#search.onkeydown = ({ key }) => key === "Enter" && this.#isSearching && this.#selectFound();
+    this.#search.addEventListener("keydown", ({ key }) => key === "Enter" && this.#isSearching && this.#selectFound());
     const resized = new ResizeObserver(() => this.#map.width !== this.#map.element.clientWidth && requestAnimationFrame(rearrange));
     const rearrange = () => this.#map.width !== undefined && this.arrange();
     resized.observe(this.#map.element);

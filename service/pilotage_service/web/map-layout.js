@@ -3,17 +3,18 @@
 import { splitHost } from "./hostlist.js";
 
 export const LABEL_HEIGHT = 17;
-const PITCHES = [40, 32, 26, 22, 18, 15, 12, 10, 8, 7, 6, 5, 4];
-const [GOOD_HEIGHT, GAP, LEAST_WIDTH] = [560, 12, 60];
+const [LARGEST_PITCH, SMALLEST_PITCH] = [40, 4];
+const [GOOD_HEIGHT, GAP, LEAST_WIDTH] = [540, 12, 60];
 
 /** Gives `{pitch, height, blocks, cells}`. A cell is `{node, x, y}`. */
 export function layOut(nodes, width) {
   const groups = groupsOf(nodes);
   let layout;
-  for (const pitch of PITCHES) {
+  for (let pitch = LARGEST_PITCH; pitch >= SMALLEST_PITCH; pitch--) {
     layout = flow(groups, pitch, width);
     if (layout.height <= GOOD_HEIGHT * (pitch <= 7 ? 1.4 : 1)) break;
   }
+  spread(layout.blocks, width);
   const cells = layout.blocks.flatMap(({ members, columns, x, y }) =>
     members.map((node, index) => ({
       node,
@@ -50,4 +51,11 @@ function flow(groups, pitch, width) {
     return block;
   });
   return { pitch, height, blocks };
+}
+
+/** Widens the gaps, by the same amount in every line, until the fullest line reaches the edge. */
+function spread(blocks, width) {
+  const lines = [...Map.groupBy(blocks, (block) => block.y).values()];
+  const slack = Math.min(3 * GAP, ...lines.map((line) => (width - line.at(-1).x - line.at(-1).width) / Math.max(line.length - 1, 1)));
+  for (const line of lines) line.forEach((block, index) => (block.x += Math.floor(index * slack)));
 }

@@ -5,8 +5,8 @@ import { colour } from "./theme.js";
 const PAUSE = "M.36 .27V.73M.64 .27V.73";
 const MARKS = {
   idle: { fill: "idle" },
-  working: { fill: "good" },
-  draining: { fill: "held", ink: "good", area: "M0 0V1H1z" },
+  working: { fill: "working" },
+  draining: { fill: "held", ink: "working", area: "M0 0V1H1z" },
   drained: { fill: "held", ink: "#3d2900", line: PAUSE },
   offline: { fill: "bad", ink: "card", line: "M.3 .3L.7 .7M.7 .3L.3 .7" },
   excluded: { fill: "line", ink: "faint", line: "M.25 .75L.75 .25" },

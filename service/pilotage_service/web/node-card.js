@@ -41,13 +41,13 @@ function describe({ rank, cores, gpus, properties, pilot, online, holds, exclusi
     Properties: properties.join(", "),
     Pilot: pilot && h("a", { href: "#/pilots" }, `Pilot ${pilot}`),
   };
-  const until = (time) => (time ? ` until ${moment(time)}` : "");
+  const until = (time) => time && [" until ", h("time", {}, moment(time))];
   const hidden = occupants.count - occupants.units.length;
   return [
     h("dl", { class: "facts" }, Object.entries(facts).map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)])),
     section("Excluded", exclusions.map((row) => entry(row.reason || "no reason given", row.actor, ", ", ago(row.since, now())))),
     section("Holds", holds.map((hold) => entry(hold.reason || "no reason given", hold.holder, ", ", ago(hold.since, now()), until(hold.until)))),
-    section("Maintenance windows", windows.map((row) => entry(row.reason || "no reason given", `${row.holder}, from ${moment(row.at)}`, until(row.until)))),
+    section("Maintenance windows", windows.map((row) => entry(row.reason || "no reason given", `${row.holder}, from `, h("time", {}, moment(row.at)), until(row.until)))),
     section("Units", [...occupants.units.map(unitEntry), ...(hidden ? [entry(`and ${number(hidden)} more`)] : [])]),
   ];
 }

@@ -7,7 +7,7 @@ import { duration, moment, number } from "./format.js";
 const SYMBOLS = {
   up: "●", draining: "◐", drained: "‖", offline: "✕", excluded: "⊘",
   done: "✓", failed: "✕", canceled: "⊘", lost: "?", expired: "◷",
-  active: "▸", running: "▸", staging_in: "↓", staging_out: "↑", placed: "▹",
+  active: "►", running: "►", staging_in: "↓", staging_out: "↑", placed: "▻",
   ready: "○", waiting: "◌", pending: "◌", queued: "○",
 };
 const BAR_ORDER = ["done", "failed", "canceled", "staging_out", "running", "staging_in", "placed", "ready", "waiting"];

@@ -45,7 +45,7 @@ const pilotRow = (pilot) => [
   timeLeft(pilot),
   pilot.owner,
   ago(pilot.requested, now()),
-  h("div", { class: "stack tight" }, pilot.reason, pilot.stderr && outputBox(pilot.stderr)),
+  h("div", { class: "stack tight" }, pilot.reason, pilot.stderr && !pilot.reason?.includes(pilot.stderr.trim()) && outputBox(pilot.stderr)),
 ];
 
 const siteRow = ({ name, launcher, connected, paused }) => [

@@ -3,7 +3,7 @@
 import { get, hasRole, post, request, session } from "./api.js";
 import { h, show } from "./dom.js";
 import { Feed } from "./feed.js";
-import { now, overview } from "./live.js";
+import { now } from "./live.js";
 import { PagedFeed } from "./paging.js";
 import { button, note } from "./parts.js";
 import { causesCard, chartCards, failuresCard, figures, heading, outputBox, progressCard, slowestCard, titleOf } from "./workload-cards.js";
@@ -14,7 +14,7 @@ const TAIL_BYTES = 8192;
 
 export function workloadPage(root, signal, id) {
   const path = `workloads/${id}`;
-  const [top, charts, rest] = [0, 1, 2].map(() => root.appendChild(h("div", { class: "stack" })));
+  const [top, charts, rest] = ["stack", "stack", "pair"].map((name) => root.appendChild(h("div", { class: name })));
   const outputs = new Map(); // by unit and attempt
   const info = new Feed(signal, () => get(path), onInfo);
   const timeline = new Feed(signal, () => get(`${path}/timeline`), drawCharts);
@@ -25,9 +25,9 @@ export function workloadPage(root, signal, id) {
 
   function onInfo() {
     if (info.value && isMine()) {
-      const { state, counts } = info.value;
+      const { state, ended } = info.value;
       const hasEnded = state !== "active" && seen.state === "active";
-      const hasChanged = state === "active" || JSON.stringify(counts) !== JSON.stringify(seen.counts);
+      const hasChanged = state === "active" || ended !== seen.ended;
       for (const feed of [failed, causes, timeline]) {
         if (isUrgent || hasEnded) feed.reload();
         else if (hasChanged) feed.refresh();
@@ -63,12 +63,11 @@ export function workloadPage(root, signal, id) {
       heading(info.value, isMine() && workloadButtons(info.value, onChange)),
       figures(info.value, timeline.value, now()),
       progressCard(info.value),
-      !isMine() && note("Only its owner and admins see its units."));
+      !isMine() && note("Only its owner and admins see its units."),
+      causes.value && causesCard("Why units wait", causes.value.causes));
     show(rest,
       failed.value && failuresCard(failed.value.units, info.value.counts.failed, unfolded, failed.pageButtons()),
-      h("div", { class: "pair", "data-key": "tables" },
-        causes.value && causesCard("Why units wait", causes.value.causes),
-        timeline.value && slowestCard(timeline.value)));
+      timeline.value && slowestCard(timeline.value));
     if (!charts.isConnected) root.append(charts, rest);
   }
 
@@ -79,9 +78,7 @@ export function workloadPage(root, signal, id) {
 
   addEventListener("resize", () => timeline.value && drawCharts(), { signal });
   info.reload();
-  return (message) => {
-    if (message.workloads || message.type === "snapshot" || id in overview.workloads) info.refresh();
-  };
+  return () => info.refresh();
 }
 
 /** Gives a function that draws the end of what the unit wrote. */
