@@ -15,8 +15,6 @@ from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import httpx
-
 from pilotage import Client, formats
 
 HERE = Path(__file__).resolve().parent
@@ -80,10 +78,7 @@ def compare(access: dict[str, str], relay: Relay, url: str) -> None:
         for name, ranks in POLICIES.items():
             for index in range(RECORDINGS):  # new contents, so that no policy gains from the one before
                 Path(f"recordings/{index}").write_bytes(os.urandom(RECORDING_BYTES))
-            headers = {"Authorization": f"Bearer {access['token']}"}
-            httpx.put(
-                f"{access['url']}/v1/ranks", json=ranks, headers=headers, trust_env=False
-            ).raise_for_status()
+            client.set_ranks(**ranks)
             before = relay.sent
             if not client.submit(formats.read(HERE / "studies.yaml")).wait(timeout=120)["ok"]:
                 sys.exit("The workload failed")
