@@ -20,14 +20,18 @@ _MOST_READ = 2**16  # errors; more than a small document can have
 _SMALL_BYTES = 2**16
 
 
-def validate(adapter: TypeAdapter[T], json: bytes | bytearray, *, strict: bool = True) -> T:
-    """Raises `Invalid`, mostly with pydantic's error as its cause. Unless `strict`, text may be a number."""
+def validate(
+    adapter: TypeAdapter[T], json: bytes | bytearray, *, strict: bool = True, first_unit: int = 0
+) -> T:
+    """Raises `Invalid`, mostly with pydantic's error as its cause. Unless `strict`, text may be a number.
+
+    `first_unit` is the position that its units start at, if it is a slice of a workload.
+    """
     if json.startswith(codecs.BOM_UTF8):
         json = json[len(codecs.BOM_UTF8) :]
     validator: TypeAdapter[T] | SchemaValidator = adapter
     if len(json) > _SMALL_BYTES:
-        if len(json) > MAX_JSON_VALUES and sum(map(json.count, b",[{")) > MAX_JSON_VALUES:
-            raise Invalid(f"it holds more than {MAX_JSON_VALUES:,} values")
+        check_size(json)
         validator = _failing_fast(adapter)
     try:
         return validator.validate_json(json, strict=strict)
@@ -36,7 +40,12 @@ def validate(adapter: TypeAdapter[T], json: bytes | bytearray, *, strict: bool =
             raise Invalid(f"{error.error_count():,} of its keys are unknown or wrong") from None
         first = error.errors(include_input=False)[0]
         document = from_json(json) if first["loc"][:1] == ("units",) else None
-        raise Invalid(explain(error, adapter.json_schema(), document)) from error
+        raise Invalid(explain(error, adapter.json_schema(), document, first_unit)) from error
+
+
+def check_size(json: bytes | bytearray) -> None:
+    if len(json) > MAX_JSON_VALUES and sum(map(json.count, b",[{")) > MAX_JSON_VALUES:
+        raise Invalid(f"it holds more than {MAX_JSON_VALUES:,} values")
 
 
 @lru_cache(64)
@@ -54,20 +63,27 @@ def _failing_fast(adapter: TypeAdapter[Any]) -> SchemaValidator:
     return SchemaValidator(marked(adapter.core_schema))
 
 
-def explain(error: ValidationError, schema: dict[str, Any] | None = None, document: Any = None) -> str:
+def explain(
+    error: ValidationError, schema: dict[str, Any] | None = None, document: Any = None, first_unit: int = 0
+) -> str:
     """With the schema it suggests keys, and with the document it calls units by their names."""
     problems = sorted(error.errors(include_url=False), key=lambda problem: problem["type"] == "missing")
     parts = [schema, *schema.get("$defs", {}).values()] if schema else []
     keys = [key for part in parts for key in part.get("properties", ())]
     more = f" (and {len(problems) - _MOST_SHOWN:,} more)" if len(problems) > _MOST_SHOWN else ""
-    return "; ".join(_about_unit(problem, keys, document) for problem in problems[:_MOST_SHOWN]) + more
+    return (
+        "; ".join(_about_unit(problem, keys, document, first_unit) for problem in problems[:_MOST_SHOWN])
+        + more
+    )
 
 
-def _about_unit(problem: ErrorDetails, keys: list[str], document: Any) -> str:
+def _about_unit(problem: ErrorDetails, keys: list[str], document: Any, first_unit: int) -> str:
     match problem["loc"]:
         case ("units", int(position), *rest) if document and isinstance(document["units"][position], dict):
-            name = document["units"][position].get("name", position)
+            name = document["units"][position].get("name", first_unit + position)
             return f"unit {quoted(name)}: {_sentence(problem, rest, keys)}"
+        case ("units", int(position), *rest):
+            return _sentence(problem, ("units", first_unit + position, *rest), keys)
     return _sentence(problem, problem["loc"], keys)
 
 

@@ -23,6 +23,7 @@ from pilotage.protocol.problems import Invalid, PilotageError, Problem
 from pilotage.protocol.validation import explain, validate
 from pilotage_service.api.auth import Admits, Call
 from pilotage_service.api.logins import failed_logins
+from pilotage_service.api.slicing import validate_units
 
 PROBLEM_TYPE = "application/problem+json"
 
@@ -39,6 +40,7 @@ class BodyLimit:
     """Annotates a `body` that may be larger than usual."""
 
     size: int
+    has_units: bool = False
 
 
 class Route(routing.Route):
@@ -47,8 +49,8 @@ class Route(routing.Route):
         self.methods, self._options = set(options["methods"]), options
         self._hints = get_type_hints(endpoint, include_extras=True)
         self.admits: Admits = get_args(self._hints["call"])[1].dependency
-        limits = [mark.size for mark in get_args(self._hints.get("body")) if isinstance(mark, BodyLimit)]
-        self._body_limit = max(limits, default=MAX_BODY_BYTES)
+        limits = [mark for mark in get_args(self._hints.get("body")) if isinstance(mark, BodyLimit)]
+        self._body_limit = limits[0] if limits else BodyLimit(MAX_BODY_BYTES)
         self.app = self._serve
 
     def described(self) -> APIRoute:
@@ -87,7 +89,9 @@ class Route(routing.Route):
         arguments = {}
         try:
             for name, adapter in self._adapters.items():
-                if name == "body":
+                if name == "body" and self._body_limit.has_units:
+                    arguments[name] = await validate_units(adapter, await self._read_body(call))
+                elif name == "body":
                     arguments[name] = validate(adapter, await self._read_body(call))
                 elif name == "query":
                     values = parse_qs(scope["query_string"].decode("latin-1"), keep_blank_values=True)
@@ -101,7 +105,7 @@ class Route(routing.Route):
 
     async def _read_body(self, call: Call) -> bytearray:
         body = bytearray()
-        async for chunk in call.body(self._body_limit):
+        async for chunk in call.body(self._body_limit.size):
             body += chunk
         return body or bytearray(b"{}")
 

@@ -1,6 +1,5 @@
 """Routes for workloads."""
 
-import hashlib
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
@@ -8,7 +7,6 @@ from typing import Annotated, Any
 
 from fastapi import Query
 from pydantic import Field
-from pydantic_core import to_json
 
 from pilotage.protocol import units
 from pilotage.protocol.idset import IdSet
@@ -19,6 +17,7 @@ from pilotage.protocol.resources import check_name
 from pilotage.protocol.workload import Explain, MoreUnits, Numbers, Selection, Wait, WorkloadSpec
 from pilotage_service.api.auth import AsUser, AsViewer, Call
 from pilotage_service.api.routing import BodyLimit, Limit, QueryModel, new_router
+from pilotage_service.api.slicing import digest
 from pilotage_service.api.streaming import MessageStream, describe_stream
 from pilotage_service.core import control, progress, reasons, submission
 from pilotage_service.core.work import Workload
@@ -28,7 +27,7 @@ from pilotage_service.store.workloads import read_workloads
 
 router = new_router("workloads")
 
-_LARGE = BodyLimit(MAX_DOCUMENT_BYTES)
+_LARGE = BodyLimit(MAX_DOCUMENT_BYTES, has_units=True)
 _ONCE: dict[str, Any] = {
     "status_code": 201,
     "openapi_extra": {
@@ -186,9 +185,7 @@ async def _submit(
                 check_name("Idempotency-Key", key)
             except ValueError as error:
                 raise Invalid(str(error)) from None
-            once = submission.Idempotency(
-                call.token.name, key, hashlib.sha256(to_json([workload, body])).hexdigest()
-            )
+            once = submission.Idempotency(call.token.name, key, await digest(workload, body))
             await stack.enter_async_context(leader.lock("submit", once.owner, once.key))
         if blobs := {
             f["hash"] for listed in body.get("files", {}).values() for f in listed if "data" not in f
