@@ -79,9 +79,10 @@ def test_a_unit_that_never_fits_ends_the_run(user):
     assert output(user, "run", "w.json", "--cores", 3) == "2 done\n"
 
 
-def test_a_unit_with_more_nodes_than_there_are_ends_the_run(user):
-    write(unit("wide", nodes=2))
-    assert "wide: no pilot has enough nodes" in output(user, "run", "w.json", status=1)
+def test_units_that_want_other_nodes_end_the_run(user):
+    write(unit("wide", nodes=2), unit("picky", requirements='TARGET.Machine == "elsewhere"'))
+    told = output(user, "run", "w.json", status=1)
+    assert "wide: no pilot has enough nodes" in told and "picky: no node matches" in told
 
 
 def test_a_run_fetches_its_outputs_and_replaces_only_its_own(user):

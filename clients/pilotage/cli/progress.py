@@ -71,6 +71,16 @@ def conclude(waited: Waited, timeout: float | None, as_json: bool, **more: objec
         raise SystemExit(REFUSED)
 
 
+def dead_end(handle: Handle, message: Progress) -> str | None:
+    """Why nothing more can run, if so, on a service to which no other node and no admin will come."""
+    if not message["stuck"]:
+        return None
+    moving = [c for c in handle.explain()["causes"] if c["state"] not in ("waiting", *FINAL_STATES)]
+    if not (moving and all(cause["unfit"] for cause in moving)):
+        return None
+    return "; ".join(f"{c['examples'][0]}: {'; '.join([c['reason'], *c['details']])}" for c in moving[:3])
+
+
 def print_failure(handle: Handle, unit: UnitInfo) -> None:
     where = f" on {unit['host']}" if unit["host"] else ""
     tries = f" after {unit['attempts']} attempts" if unit["attempts"] > 1 else ""

@@ -26,8 +26,6 @@ if TYPE_CHECKING:
     from pilotage.sdk.handles import Handle
     from pilotage.sdk.inputs import LocalInputs
 
-# No other node will come, and no admin. tests/clients/test_run.py holds the service to these words.
-_HOPELESS = ("no node is big enough", "no pilot has enough nodes", "the only nodes")
 _WHAT_CHANGES = "the file, an input or the current folder has changed"
 _UNFETCHED = "unfetched"  # a file that marks a run whose outputs have yet to be fetched
 
@@ -190,17 +188,14 @@ def _fetch(handle: "Handle", folder: "RunFolder", to: Path, force: bool) -> None
 
 def _give_up_if_hopeless(handle: "Handle", message: "Progress", as_json: bool) -> None:
     """Once all that could run has, the units that fit nowhere end the run. It can be resumed."""
-    if not any(words in (message["reason"] or "") for words in _HOPELESS):
-        return
-    causes = handle.explain()["causes"]
-    moving = [cause for cause in causes if cause["state"] not in ("waiting", "done", "failed", "canceled")]
-    if moving and all(cause["reason"].startswith(_HOPELESS) for cause in moving):
+    from pilotage.cli.progress import dead_end
+
+    if why := dead_end(handle, message):
         if as_json:
             print_json(
                 {"reached": False, "ok": False, "counts": message["counts"], "reason": message["reason"]}
             )
-        whys = (f"{c['examples'][0]}: {'; '.join([c['reason'], *c['details']])}" for c in moving[:3])
-        raise Conflict(f"{'; '.join(whys)}. Ask for less, or give the run more cores, GPUs, memory or nodes")
+        raise Conflict(f"{why}. Ask for less, or give the run more cores, GPUs, memory or nodes")
 
 
 @contextmanager

@@ -104,13 +104,17 @@ class Affected(TypedDict):
 
 
 class Cause(TypedDict):
-    """Units that are in one state for one reason. `examples` names the first few."""
+    """Units that are in one state for one reason. `examples` names the first few.
+
+    Those that are `unfit` wait for more than their turn: for other nodes, or for a hold to be released.
+    """
 
     state: UnitState
     reason: str
     count: int
     examples: list[str]
     details: list[str]
+    unfit: bool
 
 
 class Explanation(TypedDict):
@@ -122,12 +126,13 @@ class Progress(TypedDict):
 
     `units` holds those, in the states asked for, that changed since the last message. A `snapshot`
     starts afresh, so units may come again after a break. Once `reached` is true, all have ended and
-    all were sent.
+    all were sent. With `stuck`, none is on a node, and the first that is ready is `unfit`.
     """
 
     type: Literal["snapshot", "delta"]
     cursor: str
     counts: dict[UnitState, int]
     reason: str | None
+    stuck: bool
     reached: bool
     units: list[UnitInfo]

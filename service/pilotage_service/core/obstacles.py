@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import islice
+from typing import NamedTuple
 
 from pilotage.protocol import hostlist
 from pilotage.protocol.idset import IdSet
@@ -17,6 +18,13 @@ from pilotage_service.core.state import State
 from pilotage_service.core.work import Needs, Unit, Workload
 
 Why = tuple[str, list[str]]  # one line, and the details
+
+
+class Unfit(NamedTuple):
+    """A `Why` that no unit's end can change: only other nodes, or an admin."""
+
+    reason: str
+    details: list[str]
 
 
 def able_agents(state: State, unit: Unit) -> list[Agent]:
@@ -45,7 +53,7 @@ def why_unplaced(state: State, unit: Unit, inquiry: Inquiry) -> Why:
             return why
     matched = inquiry.matching(unit, able, if_empty=True)
     if able and not matched:
-        return (
+        return Unfit(
             "no node matches: its requirements, or the nodes' own, rule out every one that is big enough",
             [],
         )
@@ -109,18 +117,23 @@ def _about_nodes(state: State, needs: Needs, able: list[Agent], anywhere: bool) 
         cores, gpus = (max(len(kind.ids(device)) for kind in cluster.hardware) for device in ("core", "gpu"))
         memory = max((agent.offer.memory for agent in state.agents.values()), default=0)
         most = _amount(needs._replace(cores=cores, gpus=gpus, memory=needs.memory and memory, nodes=1))
-        return f"no node is big enough: it needs {_amount(needs)}", [f"the most that any node has: {most}"]
+        return Unfit(
+            f"no node is big enough: it needs {_amount(needs)}", [f"the most that any node has: {most}"]
+        )
     if not (included := fitting - cluster.excluded):
-        return f"the only nodes that fit are excluded: {_hosts(state, fitting)}", _holds(state, fitting)
+        return Unfit(
+            f"the only nodes that fit are excluded: {_hosts(state, fitting)}", _holds(state, fitting)
+        )
     if not (undrained := included - cluster.held):
-        return f"the only nodes that fit are drained: {_hosts(state, included)}", _holds(state, included)
+        return Unfit(
+            f"the only nodes that fit are drained: {_hosts(state, included)}", _holds(state, included)
+        )
     connected = IdSet([agent.rank for agent in able if agent.channel])
     if undrained & connected:
         return None
     if drained := included & connected:
-        return f"the only nodes with an agent that fit are drained: {_hosts(state, drained)}", _holds(
-            state, drained
-        )
+        reason = f"the only nodes with an agent that fit are drained: {_hosts(state, drained)}"
+        return Unfit(reason, _holds(state, drained))
     return f"no agent is connected on the nodes that fit: {_hosts(state, undrained)}", []
 
 
@@ -131,7 +144,7 @@ def _about_room(state: State, workload: Workload, needs: Needs, able: list[Agent
     up = [agent for agent in able if agent.channel and agent.rank in state.announced.up]
     details = [f"nodes that fit and are up: {_hosts(state, IdSet([agent.rank for agent in up]))}"]
     if (most := most_in_one_pilot(up)) < needs.nodes:
-        return (
+        return Unfit(
             f"no pilot has enough nodes: it needs {_amount(needs)}, and at most {most} that fit are up",
             details,
         )

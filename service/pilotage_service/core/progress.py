@@ -125,6 +125,7 @@ class Watch:
             "cursor": state.term,
             "counts": workload.counts(numbers),
             "reason": reasons.of_standstill(numbers),
+            "stuck": reasons.is_stuck(numbers),
             "reached": over and not self.has_more,
             "units": sorted(units, key=lambda unit: unit["ended"] or unit["started"] or 0),
         }

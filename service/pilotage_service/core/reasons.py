@@ -6,7 +6,7 @@ from pilotage.protocol.idset import IdSet
 from pilotage.protocol.units import Cause, Explanation
 from pilotage_service.core import dependencies
 from pilotage_service.core.matching import Inquiry, terms
-from pilotage_service.core.obstacles import Why, able_agents, why_unplaced
+from pilotage_service.core.obstacles import Unfit, Why, able_agents, why_unplaced
 from pilotage_service.core.ready import allowed_pilots
 from pilotage_service.core.state import State
 from pilotage_service.core.work import Entry, Label, Unit, Workload
@@ -55,6 +55,14 @@ class Reasons:
                 return "its outputs are being stored", []
         return unit.reason or "", []
 
+    def is_stuck(self, numbers: IdSet) -> bool:
+        """Whether none of these is on a node, and the first that is ready fits none."""
+        workload = self._workload
+        if not workload.counts(numbers).keys().isdisjoint(("placed", "staging_in", "running", "staging_out")):
+            return False
+        ready = numbers & workload.by_state["ready"]
+        return bool(ready) and isinstance(self.in_full(workload.units[ready.min()]), Unfit)
+
     def of_standstill(self, numbers: IdSet) -> str | None:
         """Why none of these is running, if so. What is ready comes first, as the rest waits for it."""
         workload = self._workload
@@ -80,15 +88,23 @@ def explain(state: State, workload: Workload, numbers: IdSet) -> Explanation:
             alike = IdSet([unit.number])
             if name in ("waiting", "ready", "done"):  # the rest of its entry is there for the same reason
                 alike = left if name == "done" else left & IdSet(unit.entry.span)
-            reason, details = reasons.in_full(unit)
+            reason, details = why = reasons.in_full(unit)
             own = terms(unit) if name == "ready" else {}
             key: tuple[str | None, ...] = name, reason, own.get("requirements"), own.get("rank")
             if key not in causes and len(causes) >= _MOST_CAUSES:
                 key, reason, details, alike = (name,), "other reasons", [], left
             elif key not in causes and name == "ready":
                 details = details + inquiry.analysis(unit, able_agents(state, unit))
-            fresh: Cause = {"state": name, "reason": reason, "count": 0, "examples": [], "details": details}
+            fresh: Cause = {
+                "state": name,
+                "reason": reason,
+                "count": 0,
+                "examples": [],
+                "details": details,
+                "unfit": isinstance(why, Unfit),
+            }
             cause = causes.setdefault(key, fresh)
+            cause["unfit"] &= isinstance(why, Unfit)
             cause["count"] += len(alike)
             cause["examples"] += (
                 workload.units[n].name for n in islice(alike, _SHOWN - len(cause["examples"]))

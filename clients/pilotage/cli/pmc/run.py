@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from pilotage.cli.pmc.options import Options
 from pilotage.cli.pmc.tasks import note_done
+from pilotage.cli.progress import dead_end
 from pilotage.protocol.problems import PilotageError
 from pilotage.protocol.workload import UnitSpec
 from pilotage.sdk.client import Client
@@ -100,4 +101,6 @@ class Run:
                     )
                 elif self._options.verbose:
                     self._options.tell(f"task {unit['name']} is done", is_detail=True)
+            if why := dead_end(handle, message):  # a host that failed too much was drained
+                self.end(why)
         self.end("")
