@@ -67,8 +67,8 @@ async def _execute(database: AsyncEngine, statement: Executable) -> CursorResult
         async with database.connect() as connection:
             await connection.execution_options(isolation_level="AUTOCOMMIT")
             return await connection.execute(statement)
-    except (DataError, IntegrityError, ProgrammingError):
-        raise  # the statement is at fault, so trying again would not help
+    except (DataError, IntegrityError, ProgrammingError, StoreRefused):
+        raise  # trying again would not help
     except Exception as error:  # a driver that cannot connect raises its own errors, or the system's
         log.warning("a query failed: %r", getattr(error, "orig", error))
         raise Unavailable("the service cannot reach its store") from None
