@@ -1,5 +1,6 @@
 """One run: start the world, strike it under load, let it settle, and record how it all ended."""
 
+import itertools
 import random
 import threading
 import time
@@ -112,8 +113,11 @@ class Run:
         leader = self._world.leader()
         last = leader.snapshot()["seq"]
         with leader.stream(after=first["cursor"]) as stream:
-            for message in (first, *stream.through(last)):
-                self._recorder.note("replay", message=message)
+            for message in itertools.chain([first], stream):
+                if message["type"] != "bookmark":
+                    self._recorder.note("replay", message=message)
+                if message["seq"] >= last:
+                    break
 
     def _look_for_crashes(self):
         services = {service.home.name: service for service in self._world.services}
