@@ -16,15 +16,17 @@ services:
       retries: 30
     restart: unless-stopped
 
-  service:
+  service: &service
     build: { context: ., target: pilotage }
     command: [pilotage, serve]
-    environment:
+    environment: &settings
       PILOTAGE_DB: postgresql://pilotage@postgres:5432/pilotage
       PGPASSWORD: *password
       PILOTAGE_LISTEN: 0.0.0.0:8460
       PILOTAGE_ADVERTISE: &url https://service:8460
+      PILOTAGE_TLS_NAMES: service,standby
       PILOTAGE_HOME: /var/lib/pilotage
+      PEER: standby
       PILOTAGE_ADMIN_TOKEN: &admin-token ${PILOTAGE_ADMIN_TOKEN:?set it in .env, see docs/compose.md}
     ports:
       - 127.0.0.1:8460:8460
@@ -38,13 +40,26 @@ services:
         - python
         - -c
         - |
-          import ssl, urllib.request
+          import os, ssl, urllib.error, urllib.request
           trust = ssl.create_default_context(cafile="/var/lib/pilotage/certificate.pem")
-          urllib.request.urlopen("https://localhost:8460/readyz", context=trust)
+          try:
+              urllib.request.urlopen("https://localhost:8460/readyz", context=trust)
+          except urllib.error.HTTPError:  # then it is well if it stands by for the other
+              urllib.request.urlopen(f"https://{os.environ['PEER']}:8460/readyz", context=trust)
       interval: 5s
       timeout: 5s
       retries: 12
     restart: unless-stopped
+
+  # It shares `home`, and so the blobs and the certificate.
+  standby:
+    <<: *service
+    profiles: [standby]
+    environment: { <<: *settings, PILOTAGE_ADVERTISE: "https://standby:8460", PEER: service }
+    ports:
+      - 127.0.0.1:8461:8460
+    depends_on:
+      service: { condition: service_healthy }
 
   # Each role gets a volume with its token and the certificate. Only these two steps see `home`, which
   # holds the admin's token and the certificate's key, so no unit can read those.
@@ -63,7 +78,7 @@ services:
         fi
     environment: &as-admin
       ROLE: agent
-      PILOTAGE_URL: *url
+      PILOTAGE_URL: &both https://service:8460,https://standby:8460
       PILOTAGE_TOKEN: *admin-token
       PILOTAGE_CA: /var/lib/service/certificate.pem
     volumes:
@@ -85,7 +100,7 @@ services:
     init: true
     command: [sh, -c, "PILOTAGE_TOKEN=$$(cat /var/lib/access/token) exec pilotage agent"]
     environment: &as-client
-      PILOTAGE_URL: *url
+      PILOTAGE_URL: *both
       PILOTAGE_CA: /var/lib/access/certificate.pem
       PILOTAGE_HOME: /var/lib/pilotage
     volumes:

@@ -71,6 +71,11 @@ class Project:
     def exec(self, name, *command):
         return subprocess.run(**self._inside(name, command), capture_output=True, text=True)
 
+    def kill(self, name):
+        """End a service and its network at once."""
+        self._containers[name].stdin.close()
+        self._processes[name].wait()
+
     def log(self, name):
         return (self._folder / f"{name}.log").read_text(errors="replace")
 
@@ -85,12 +90,8 @@ class Project:
         command = [*command, *more_arguments]
         with (self._folder / f"{name}.log").open("ab") as log:
             self._processes[name] = subprocess.Popen(**self._inside(name, command), stdout=log, stderr=log)
-        self._stack.callback(self._stop, name)
+        self._stack.callback(self.kill, name)
         return self._processes[name]
-
-    def _stop(self, name):
-        self._containers[name].stdin.close()
-        self._processes[name].wait()
 
     def _is_healthy(self, name):
         if "healthcheck" not in self.services[name]:

@@ -19,7 +19,8 @@ needs_compose = pytest.mark.skipif(not shutil.which("docker-compose"), reason="n
 def compose_config(variables, folder):
     env_file = folder / ".env"
     env_file.write_text("".join(f"{name}={value}\n" for name, value in variables.items()))
-    command = ["docker-compose", "-f", COMPOSE_FILE, "--env-file", env_file, "--profile", "tests", "config"]
+    command = ["docker-compose", "-f", COMPOSE_FILE, "--env-file", env_file]
+    command += ["--profile", "tests", "--profile", "standby", "config"]
     env = {name: value for name, value in os.environ.items() if name not in SECRETS}
     return subprocess.run(command, env=env, capture_output=True, text=True)
 
@@ -59,8 +60,8 @@ def test_what_runs_units_or_places_them_gets_no_secret_of_the_service():
 
 @pytest.mark.skipif(not (can_make_namespaces() and binaries()), reason="needs root, namespaces and Postgres")
 def test_the_services_run_a_workload_and_keep_their_state_in_volumes(tmp_path):
-    def pilotage(*arguments):
-        result = project.exec("service", "pilotage", *arguments, "--json")
+    def pilotage(*arguments, inside="service"):
+        result = project.exec(inside, "pilotage", *arguments, "--json")
         assert result.returncode == 0, result.stdout + result.stderr + project.log("scheduler")
         return json.loads(result.stdout)
 
@@ -79,7 +80,10 @@ def test_the_services_run_a_workload_and_keep_their_state_in_volumes(tmp_path):
         roles = {token["name"]: token["role"] for token in pilotage("token", "list")["tokens"]}
         assert roles == {"admin": "admin", "compose-agent": "agent", "compose-scheduler": "scheduler"}
         pilotage("drain", "agent2", "fan")
-        pilotage("submit", str(file), "--wait")
+        project.up("standby")
+        project.kill("service")
+        until(lambda: "https://standby" in (tmp_path / "home/access.json").read_text())
+        pilotage("submit", str(file), "--wait", inside="standby")
         kept = kept_files()
 
     with Project(tmp_path, SECRETS) as project:

@@ -63,6 +63,8 @@ def test_every_client_moves_to_the_standby(make_member, fault, gate, tmp_path):
     site.cancel(pilot["id"])
     until(lambda: not site.job_folders(), "the pilot's job to end")
 
+    assert "Traceback" not in old.log + new.log
+
     if fault == "pause":  # it wakes to the requests that were sent to it
         old.resume()
         refusal(old.post("drain", "a"), 503)
