@@ -123,7 +123,7 @@ class Service:
         try:
             with suppress(asyncio.CancelledError):
                 await engine
-        except StoreRefused as error:  # it could not check its blob store sooner
+        except StoreRefused as error:
             raise CannotStart(str(error)) from None
         finally:
             await http

@@ -2,7 +2,13 @@
 
 import hashlib
 import os
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
+import pytest
+
+from pilotage.protocol.problems import Unavailable
+from pilotage_service.engine import files
 from tests.rig.api import inventory, ok
 from tests.rig.scripted import ScriptedSite
 from tests.rig.wait import until
@@ -45,3 +51,17 @@ def test_logs_are_trimmed_but_results_go_only_when_told(make_service, database_u
     assert [workload["id"] for workload in service.get("/v1/workloads")["workloads"]] == [active.id]
     still_used = service.http.get(f"{active.unit_path('shared')}/outputs/out").content
     until(lambda: blobs() == {hashlib.sha256(still_used).hexdigest()}, "the other blobs to go")
+
+
+async def test_a_leader_that_may_be_deposed_stops_removing_blobs(monkeypatch):
+    async def remove(hashes):
+        for hash in hashes:
+            removed.append(hash)
+            leader.is_certain, leader.committed.side_effect = False, Unavailable  # it froze
+
+    removed, blobs, state = [], SimpleNamespace(remove=remove), SimpleNamespace(uploads={})
+    leader = SimpleNamespace(blobs=blobs, state=state, database=None, is_certain=True, committed=AsyncMock())
+    monkeypatch.setattr(files.stored, "blobs_in_use", AsyncMock(return_value=set()))
+    with pytest.raises(Unavailable):
+        await files._remove_unused(leader, {"a", "b", "c"})
+    assert len(removed) == 1

@@ -7,6 +7,7 @@ import pytest
 
 from pilotage import Client
 from tests.rig.api import refusal
+from tests.rig.postgres import sql
 from tests.rig.wait import until
 from tests.rig.workloads import Workload, submit, unit
 from tests.site.sites import Site
@@ -79,3 +80,12 @@ def test_a_standby_with_another_blob_store_refuses_to_start(make_member, tmp_pat
     assert refused.returncode == 2
     assert "its blob store is not the leader's; see --blobs" in refused.stderr
     assert leader.is_ready()
+
+
+def test_a_standby_of_an_older_release_gives_the_lease_back(make_member):
+    leader, older = make_member().start(), make_member().start(ready=False)
+    sql(leader.db, "UPDATE alembic_version SET version_num = '9999'")
+    leader.stop()
+    assert older.process.wait(60) == 2
+    assert "from a newer Pilotage" in older.log
+    assert sql(leader.db, "SELECT holder FROM lease")[0]["holder"] is None

@@ -23,6 +23,9 @@ def serve(
     ] = None,
     tls_cert: Annotated[Path | None, Option(metavar="FILE", help="Default: one of its own making.")] = None,
     tls_key: Annotated[Path | None, Option(metavar="FILE", help="The key of --tls-cert.")] = None,
+    tls_names: Annotated[
+        str | None, Option(metavar="HOST,...", help="More names for the certificate of its own making.")
+    ] = None,
     behind_proxy: Annotated[bool, Option("--behind-proxy", help="A proxy in front does the TLS.")] = False,
     blobs: Annotated[
         str | None,
@@ -31,6 +34,12 @@ def serve(
     lost_after: Annotated[
         str | None,
         Option(metavar="TIME", help="Give up a silent agent's units after this long. Default: 5m."),
+    ] = None,
+    forget_after: Annotated[
+        str | None,
+        Option(
+            metavar="TIME", help="Delete finished workloads, and their results, at this age. Default: never."
+        ),
     ] = None,
     pre_job_rank: PreJobRank = None,
     post_job_rank: PostJobRank = None,

@@ -20,12 +20,12 @@ def chores(leader: Leader) -> list[Coroutine[None, None, None]]:
     jobs = [_every(5, _trim_logs, leader), _every(3600, _sweep_leftovers, leader)]
     if age := leader.settings.forget_after:
         jobs.append(_every(min(max(age / 10, 1), 3600), partial(retention.forget_old, age=age), leader))
-        jobs.append(_every(86_400, partial(retention.forget_strays, age=age), leader))
+        jobs.append(_every(min(max(age, 1), 86_400), partial(retention.forget_strays, age=age), leader))
     return jobs
 
 
 async def _every(seconds: float, chore: Callable[[Leader], Awaitable[None]], leader: Leader) -> None:
-    await asyncio.sleep(_FIRST_PAUSE)
+    await asyncio.sleep(min(_FIRST_PAUSE, seconds))
     while True:
         try:
             await chore(leader)

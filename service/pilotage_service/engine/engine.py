@@ -15,10 +15,10 @@ from pilotage_service.engine.chores import chores
 from pilotage_service.engine.leader import Leader
 from pilotage_service.engine.standby import BlobCheck, OtherBlobs
 from pilotage_service.settings import Settings
-from pilotage_service.store.database import StoreRefused, open_database
+from pilotage_service.store.database import Deposed, StoreRefused, open_database
 from pilotage_service.store.lease import Lease
 from pilotage_service.store.loading import load
-from pilotage_service.store.schema import migrate
+from pilotage_service.store.schema import NewerFormat, migrate
 from pilotage_service.store.workloads import discard_unfinished
 from pilotage_service.store.writer import open_writer
 
@@ -52,7 +52,7 @@ class Engine:
         return self._leader
 
     async def run(self) -> None:
-        """Runs until canceled. Raises `StoreRefused` if the store is unusable from the start."""
+        """Runs until canceled. Raises `StoreRefused` if this process can never lead."""
         try:
             while True:
                 try:
@@ -60,8 +60,12 @@ class Engine:
                         await self._lead()
                     elif not self._may_have_standby or await self._blob_check.passes():
                         self._stand_by("another process leads", self._lease.holder)
+                except (NewerFormat, OtherBlobs):
+                    raise  # or it would keep the lease from a process that can lead
+                except Deposed as error:
+                    self._stand_by("it was deposed", error)
                 except Exception as error:
-                    if isinstance(error, OtherBlobs if self.tried.is_set() else StoreRefused):
+                    if isinstance(error, StoreRefused) and not self.tried.is_set():
                         raise
                     self._stand_by("its store failed", getattr(error, "orig", error))
                     await self._database.dispose()

@@ -4,7 +4,7 @@ A blob is removed only if no row uses it. One lock keeps a new use from slipping
 and the removal.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 
 from pilotage_service.core import files
@@ -63,6 +63,13 @@ async def remove_strays(leader: Leader, hashes: set[str]) -> None:
 
 async def _remove_unused(leader: Leader, hashes: set[str], but_for: int = 0) -> None:
     hashes -= {hash for _, hash in leader.state.uploads}
-    if hashes := hashes - await stored.blobs_in_use(leader.database, hashes, but_for=but_for):
+    hashes -= await stored.blobs_in_use(leader.database, hashes, but_for=but_for)
+
+    def while_leading() -> Iterator[str]:
+        """No epoch guards the blob store, and after a freeze a successor may have stored these again."""
+        while hashes and leader.is_certain:
+            yield hashes.pop()
+
+    while hashes:
         await leader.committed()  # only the leader knows that no use is on its way
-        await leader.blobs.remove(hashes)
+        await leader.blobs.remove(while_leading())

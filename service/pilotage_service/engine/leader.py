@@ -129,6 +129,11 @@ class Leader:
                 while not condition():
                     await self.progress(workload)
 
+    @property
+    def is_certain(self) -> bool:
+        """Whether no standby can have taken over yet. Any thread may ask."""
+        return not self.ended and self._lease.is_certain
+
     def check(self) -> None:
         if self.ended:
             raise Unavailable(_IN_DOUBT)

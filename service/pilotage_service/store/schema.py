@@ -11,6 +11,10 @@ from pilotage_service.store.tables import metadata
 MIGRATIONS = Path(__file__).parent.parent / "migrations"
 
 
+class NewerFormat(StoreRefused):
+    """A newer release has migrated the store."""
+
+
 async def migrate(database: AsyncEngine) -> None:
     async with database.begin() as connection:
         await connection.run_sync(_upgrade)
@@ -24,7 +28,7 @@ def _upgrade(connection: Connection) -> None:
     if current == revisions[-1]:
         return  # without importing Alembic, which is slow
     if current and current not in revisions:
-        raise StoreRefused(
+        raise NewerFormat(
             f"the store has format {current}, from a newer Pilotage; this one knows {revisions[-1]}"
         )
     if connection.dialect.name == "sqlite":
