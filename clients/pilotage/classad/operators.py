@@ -43,9 +43,10 @@ def _alike(left: Value, right: Value) -> tuple[Value, Value]:
 
 def _arithmetic(on_integers: Binary, on_reals: Binary | None) -> Binary:
     def apply(left: Value, right: Value) -> Value:
-        if type(left) not in NUMBERS or type(right) not in NUMBERS:
+        kind, other = type(left), type(right)
+        if kind not in NUMBERS or other not in NUMBERS:
             return _mismatch(left, right)
-        if type(left) is float or type(right) is float:
+        if kind is float or other is float:
             result = on_reals(left, right) if on_reals else ERROR
             return ERROR if result == math.inf else result
         result = on_integers(left, right)

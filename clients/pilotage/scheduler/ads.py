@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from pilotage.classad import (
     Ad,
@@ -15,6 +15,7 @@ from pilotage.classad import (
     from_json,
     holds,
 )
+from pilotage.classad.values import NUMBERS
 from pilotage.protocol.limits import MAX_ATTRIBUTES
 from pilotage.protocol.queue import NodeAd, Ranks
 from pilotage.protocol.resources import check_name
@@ -102,33 +103,27 @@ def unit_ad(
 
 def accepts(my: Ad, target: Ad, meter: Meter) -> bool:
     """Whether MY's requirements hold. Absent ones do; undefined ones do not."""
-    return "requirements" not in my or holds(_value(my["requirements"], my, target, meter))
+    value = my.get("requirements", True)
+    return holds(value.evaluate(my, target, meter) if type(value) is Expression else value)
 
 
 def matches(unit: Ad, node: Ad, meter: Meter) -> bool:
     return accepts(unit, node, meter) and accepts(node, unit, meter)
 
 
-class Scores(NamedTuple):
-    """The largest is best. Each only breaks ties in the one before."""
+def scores(
+    unit: Ad, node: Ad, pre_job_rank: Expression, post_job_rank: Expression, meter: Meter
+) -> tuple[float, float, float]:
+    """The largest is best, and each only breaks ties in the one before.
 
-    pre_job_rank: float
-    rank: float
-    post_job_rank: float
-
-
-def scores(unit: Ad, node: Ad, pre_job_rank: Expression, post_job_rank: Expression, meter: Meter) -> Scores:
-    """As in HTCondor, what is not a number counts as 0 in a unit's rank, and comes last in the other two."""
-    return Scores(
+    As in HTCondor, what is not a number counts as 0 in a unit's rank, and comes last in the other two.
+    """
+    return (
         _number(pre_job_rank.evaluate(node, unit, meter), -math.inf),
-        _number(_value(unit.get("rank", 0), unit, node, meter), 0),
+        _number(unit["rank"].evaluate(unit, node, meter), 0) if "rank" in unit else 0,
         _number(post_job_rank.evaluate(node, unit, meter), -math.inf),
     )
 
 
-def _value(value: Value, my: Ad, target: Ad, meter: Meter) -> Value:
-    return value.evaluate(my, target, meter) if type(value) is Expression else value
-
-
 def _number(value: Value, otherwise: float) -> float:
-    return value if type(value) in (int, float, bool) and value == value else otherwise  # NaN has no order
+    return value if type(value) in NUMBERS and value == value else otherwise  # NaN has no order

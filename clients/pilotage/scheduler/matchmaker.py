@@ -1,17 +1,18 @@
 """Chooses nodes by requirements and ranks. For a unit that none of them concerns, `Ranking` does."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Mapping
 from enum import Enum, auto
-from heapq import merge
+from functools import partial
 from typing import cast
 
 from pilotage.classad import compiled
 from pilotage.protocol.queue import NodeAd, Ranks
 from pilotage.scheduler.budget import Budget
 from pilotage.scheduler.caches import Caches
-from pilotage.scheduler.cohorts import Cohort, Entry, Fit, Journal, Least, Partition, Shortlist
+from pilotage.scheduler.cohorts import Fit, Journal, Partition, Shortlist
+from pilotage.scheduler.filters import Traits
 from pilotage.scheduler.profiles import Lens, Look, Profile, Profiles, Terms
 from pilotage.scheduler.ranking import Ranking, Room
 from pilotage.scheduler.view import Group, Needs, Node, QueueView, teams
@@ -48,6 +49,7 @@ class Matchmaker:
         self._journal = Journal()
         self._partitions: dict[Hashable, Partition] = {}
         self._shortlists: dict[Hashable, Shortlist] = {}
+        self._scored_apart = Counter[frozenset[str]]()
         self._forgotten = self._budget.spent
 
     def begin_pass(self, now: float) -> list[int]:
@@ -162,53 +164,46 @@ class Matchmaker:
     def _nodes(self, group: Group, needs: Needs, terms: Terms, profile: Profile, use: _Use) -> Iterator[Node]:
         """Those that match and can be used so, the best first."""
         budget, now, caches = self._budget, self._now, self._caches(terms)
-        common, rare = self._by_holders(group.files if "cachedbytes" in profile.lens.names else {}, caches)
+        files = group.files if "cachedbytes" in profile.lens.names else {}
+        common, rare = self._by_holders(files, caches) if files else ({}, {})
         shortlist = self._shortlist(needs, profile, use, common, caches)
         shortlist.catch_up(budget)
-        apart = self._scored_apart(rare, shortlist.partition, profile, needs)
-        for entry in merge(apart, shortlist.entries()) if apart else shortlist.entries():
-            _, (_, room, traits, memory), serial, cohort = entry
-            budget.owed += 3
-            if memory < needs.memory or not needs.may_use(traits, now):
-                continue
-            if room.queues(needs) if use is _Use.QUEUE else room.starts(needs, math.inf):
-                for node in cohort.nodes.values():
-                    budget.owed += 1
-                    is_listed_twice = serial > 0 and node.rank in rare
-                    if not is_listed_twice and (
-                        use is not _Use.START or room.starts(needs, node.busy_until - now)
-                    ):
-                        yield node
+        apart = {}
+        for rank, size in rare.items():
+            if (place := shortlist.partition.places.get(rank)) and place[1][3] >= needs.memory:
+                apart[rank] = profile.judge((*place[0][:5], place[0][5] + size), budget).order
+
+        def takes(room: Room, traits: Traits) -> bool:
+            has_room = room.queues(needs) if use is _Use.QUEUE else room.starts(needs, math.inf)
+            return has_room and needs.may_use(traits, now)
+
+        for _, room, _, _, rank in shortlist.fits(takes, needs.memory, apart, budget):
+            node = self._view.nodes[rank]
+            if use is not _Use.START or room.starts(needs, node.busy_until - now):
+                yield node
 
     def _by_holders(
         self, files: Mapping[str, int], caches: tuple[Caches, ...]
     ) -> tuple[dict[str, int], dict[int, int]]:
-        """The files that many nodes hold, and the bytes of the others by rank."""
-        common: dict[str, int] = {}
-        rare: dict[int, int] = {}
-        few = max(_FEW_HOLDERS, len(self._view.nodes) // 16)
-        for file, size in files.items():
-            first, last = caches[0].holders.get(file, ()), caches[-1].holders.get(file, ())
-            if len(first) > few or len(last) > few:
-                common[file] = size
-            else:
-                for rank in {*first, *last}:
-                    rare[rank] = rare.get(rank, 0) + size
-                self._budget.owed += 2 + len(first) + len(last)
-        return common, rare
+        """The files that get a partition of their own, and the bytes of the others by rank.
 
-    def _scored_apart(
-        self, rare: dict[int, int], partition: Partition, profile: Profile, needs: Needs
-    ) -> list[Entry]:
-        entries = []
-        self._budget.owed += 8 * len(rare)
-        for rank, size in rare.items():
-            if (home := partition.homes.get(rank)) and home.fit[3] >= needs.memory:
-                look = (*home.look[:5], home.look[5] + size)
-                if (order := profile.judge(look, self._budget).order) is not None:
-                    alone = Cohort(look, home.fit, -rank, {rank: home.nodes[rank]})
-                    entries.append((order, home.fit, -rank, alone))
-        return sorted(entries)
+        Files that many nodes hold get one once scoring those nodes one by one has cost as much.
+        """
+        first, last = caches[0].holders, caches[-1].holders
+        counts = {file: len(first.get(file, ())) + len(last.get(file, ())) for file in files}
+        common = {file: files[file] for file, count in counts.items() if count > _FEW_HOLDERS}
+        if common:
+            self._scored_apart[key := frozenset(common)] += sum(map(counts.__getitem__, common))
+            if self._scored_apart[key] < len(self._view.nodes):
+                common = {}
+        rare: dict[int, int] = {}
+        for file, size in files.items():
+            if file not in common:
+                for rank in {*first.get(file, ()), *last.get(file, ())}:
+                    rare[rank] = rare.get(rank, 0) + size
+                self._budget.owed += counts[file]
+        self._budget.owed += 3 * len(files) + 8 * len(rare)
+        return common, rare
 
     def _shortlist(
         self, needs: Needs, profile: Profile, use: _Use, common: dict[str, int], caches: tuple[Caches, ...]
@@ -217,25 +212,24 @@ class Matchmaker:
         rough = 0 if "requestmemory" in lens.names else max(0, needs.memory.bit_length() - 2)
         least = needs.cores, needs.gpus, needs.memory >> rough << rough
         seen_as = lens, use, (frozenset(common.items()), len(caches)) if common else None
-        if shortlist := self._shortlists.get((profile, seen_as, least)):
+        if shortlist := self._shortlists.get(key := (profile, seen_as, least)):
             return shortlist
-
-        def describe(node: Node) -> tuple[Look, Fit] | None:
-            if not (fit := self._fit(node, use)):
-                return None
-            return lens.look(node, self._bytes(node.rank, common, caches), self._now, use is _Use.EMPTY), fit
-
         if seen_as not in self._partitions:
             self._budget.check(len(self._view.nodes) >> 2)
+            describe = partial(self._describe, lens, use, common, caches)
             self._partitions[seen_as] = Partition(self._view.nodes, self._journal, describe)
-        shortlist = Shortlist(self._partitions[seen_as], profile, Least(*least))
-        return self._shortlists.setdefault((profile, seen_as, least), shortlist)
+        return self._shortlists.setdefault(key, Shortlist(self._partitions[seen_as], profile, *least))
 
-    def _fit(self, node: Node, use: _Use) -> Fit | None:
+    def _describe(
+        self, lens: Lens, use: _Use, files: dict[str, int], caches: tuple[Caches, ...], node: Node
+    ) -> tuple[Look, Fit] | None:
         if use is _Use.EMPTY:
-            return 0, Room(node.ad["gpus"], node.ad["cores"], 0, 0, ()), node.traits, node.ad["memory"]
-        if not (room := self._ranking.room(node.rank)):
+            room, memory = Room(node.ad["gpus"], node.ad["cores"], 0, 0, ()), node.ad["memory"]
+        elif (left := self._ranking.room(node.rank)) and (
+            left.cores if use is _Use.START else left.queue
+        ) > 0:
+            room, memory = left, node.memory
+        else:
             return None
-        if use is _Use.START:
-            return (0, room, node.traits, node.memory) if room.cores > 0 else None
-        return (-room.cores / room.queue, room, node.traits, node.memory) if room.queue else None
+        look = lens.look(node, self._bytes(node.rank, files, caches), self._now, use is _Use.EMPTY)
+        return look, (room.fullness if use is _Use.QUEUE else 0, room, node.traits, memory, node.rank)

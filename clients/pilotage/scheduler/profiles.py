@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 from pilotage.classad import Ad, Expression, Value, compiled
 from pilotage.protocol.queue import NodeAd, Ranks
@@ -11,6 +12,7 @@ from pilotage.scheduler.budget import Budget
 from pilotage.scheduler.view import Group, Node
 
 _VARYING = ("cpus", "gpus", "memory", "timeleft", "cachedbytes")
+_OF_UNIT = ("requestcpus", "requestgpus", "requestmemory", "owner", "inputbytes")  # as `unit_ad` takes them
 
 
 @dataclass(slots=True, eq=False)
@@ -21,19 +23,22 @@ class _Fixed:
 
 
 Look = tuple[_Fixed, int, int, int, int, int]  # and then `_VARYING`, with 0 for what is not read
+Order = tuple[float, ...]  # the scores negated, so that the best sorts first
 
 
 class Verdict(NamedTuple):
-    order: tuple[float, ...] | None  # the scores negated, so the best sorts first; None if no match
+    order: Order | None  # None if they do not match
     steps: int  # that the requirements took
 
 
 class Lens:
-    """Sees only these attributes of a node."""
+    """Sees only these attributes, of nodes and of units."""
 
     def __init__(self, names: frozenset[str], budget: Budget) -> None:
         self.names, self._budget = names, budget
         self.varies = not names.isdisjoint(_VARYING)
+        self.of_unit = [name in names for name in _OF_UNIT]
+        self.texts = [name for name in ("requirements", "rank") if name in names]
         self._reads = [name in names for name in _VARYING]
         self._by_rank: dict[int, tuple[NodeAd, _Fixed]] = {}
         self._by_key: dict[Hashable, _Fixed] = {}
@@ -57,8 +62,9 @@ class Lens:
     def _fixed(self, node: NodeAd) -> _Fixed:
         whole = ads.node_ad(node)
         ad = {name: value for name, value in whole.items() if name in self.names and name not in _VARYING}
-        self._budget.spent += 20 + 2 * len(whole)
-        return self._by_key.setdefault(_key(ad, self._budget), _Fixed(ad))
+        texts = [(value.text,) if type(value) is Expression else repr(value) for value in ad.values()]
+        self._budget.spent += 20 + 2 * len(whole) + sum(map(len, texts)) // 8
+        return self._by_key.setdefault(frozenset(zip(ad, texts, strict=True)), _Fixed(ad))
 
 
 @dataclass(slots=True, eq=False)
@@ -76,7 +82,7 @@ class Profile:
         budget.check(12)
         node, before = look[0].ad, budget.spent
         _, node["cpus"], node["gpus"], node["memory"], node["timeleft"], node["cachedbytes"] = look
-        order: tuple[float, ...] | None = () if ads.matches(self.ad, node, budget) else None
+        order: Order | None = () if ads.matches(self.ad, node, budget) else None
         steps = budget.spent - before
         if order is not None and self.ranks:
             pre, rank, post = ads.scores(self.ad, node, *self.ranks, budget)
@@ -112,13 +118,17 @@ class Profiles:
     def of(self, group: Group, lens: Lens, ranked: bool) -> Profile:
         if profile := self._by_group[ranked].get(group):
             return profile
-        whole = group.ad()
-        ad = {name: value for name, value in whole.items() if name in lens.names}
-        key = lens, ranked, _key(ad, self._budget)
-        self._budget.spent += 20 + 2 * len(whole)
-        if key not in self._by_key:
-            self._by_key[key] = Profile(ad, lens, self._ranks if ranked else None)
-        return self._by_group[ranked].setdefault(group, self._by_key[key])
+        needs, ready, names = group.needs, group.ready, lens.names
+        given: dict[str, Any] = {name: ready.get(name) for name in lens.texts if name in ready}
+        attributes = ready.get("attributes", {})
+        given["attributes"] = {name: value for name, value in attributes.items() if name.lower() in names}
+        built_in = needs.cores, needs.gpus, needs.memory, ready["owner"], ready.get("input_bytes", 0)
+        text = repr(given)  # Python takes 1, 1.0 and true for equal, but an expression can tell them apart
+        self._budget.spent += 20 + len(attributes) + len(text) // 4
+        if not (profile := self._by_key.get(key := (lens, ranked, text, *compress(built_in, lens.of_unit)))):
+            ranks = self._ranks if ranked else None
+            profile = self._by_key[key] = Profile(ads.unit_ad(*built_in, given), lens, ranks)
+        return self._by_group[ranked].setdefault(group, profile)
 
     def forget(self, group: Group) -> None:
         for profiles in self._by_group:
@@ -145,10 +155,3 @@ class Profiles:
         self._budget.spent += 2 * len(names)
         self.reads_time |= "timeleft" in names
         return self._lenses.setdefault(names, Lens(names, self._budget))
-
-
-def _key(ad: Ad, budget: Budget) -> Hashable:
-    """Python takes 1, 1.0 and true for equal, but an expression can tell them apart."""
-    texts = [(value.text,) if type(value) is Expression else repr(value) for value in ad.values()]
-    budget.spent += sum(map(len, texts)) >> 3
-    return frozenset(zip(ad, texts, strict=True))

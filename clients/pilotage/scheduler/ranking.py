@@ -5,7 +5,7 @@ from bisect import bisect_left, insort
 from collections.abc import Iterator
 from typing import Generic, NamedTuple, TypeVar
 
-from pilotage.scheduler.matching import Traits
+from pilotage.scheduler.filters import Traits
 from pilotage.scheduler.view import Kind, Needs, Node, teams
 
 Label = TypeVar("Label", bound=tuple[object, ...])
@@ -24,6 +24,11 @@ class Room(NamedTuple):
     def of(cls, node: Node, reserved: Kind | None) -> "Room":
         # A wide unit waits here, where it can reserve a node, and not in an agent's queue.
         return cls(node.gpus, node.cores, node.queue, max(1, node.ad["cores"] // 2), reserved or ())
+
+    @property
+    def fullness(self) -> float:
+        """Of its queue, which it must have."""
+        return -self.cores / self.queue
 
     def starts(self, needs: Needs, spare_seconds: float) -> bool:
         """`spare_seconds` is how long the node will be busy in any case."""
@@ -151,7 +156,7 @@ class Ranking:
             if node.rank != shunned:
                 return [node]
         queues = [room for room in self._rooms.labels if room.queue and room.queues(needs)]
-        for room in sorted(queues, key=lambda room: -room.cores / room.queue):
+        for room in sorted(queues, key=lambda room: room.fullness):
             for rank in self._rooms.ranks(room, needs, now):
                 if rank != shunned:
                     return [self._nodes[rank][0]]

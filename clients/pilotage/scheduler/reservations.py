@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count, islice
 
-from pilotage.scheduler.matching import Filter
+from pilotage.scheduler.filters import Filter
 from pilotage.scheduler.view import Group, Kind, Needs, Node, teams
 
 PATIENCE_SECONDS = 5.0

@@ -12,8 +12,8 @@ from itertools import count
 
 from pilotage.protocol.queue import Placement, QueueMessage
 from pilotage.scheduler.budget import PLACEMENT_CREDIT, Agenda, Budget, Spent
+from pilotage.scheduler.filters import passes
 from pilotage.scheduler.line import Line, Turn
-from pilotage.scheduler.matching import passes
 from pilotage.scheduler.matchmaker import Matchmaker
 from pilotage.scheduler.ranking import Ranking
 from pilotage.scheduler.reservations import Reservations

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pilotage.classad import Meter, Value
+from pilotage.classad import Meter
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.limits import MAX_ID
 from pilotage.protocol.queue import Cached, Free, NodeAd, Placement, QueueMessage, ReadyGroup
 from pilotage.scheduler import ads
 from pilotage.scheduler.caches import Caches
-from pilotage.scheduler.matching import ANYWHERE, Filter, Traits, passes
+from pilotage.scheduler.filters import ANYWHERE, Filter, Traits, passes
 
 
 class Needs(NamedTuple):
@@ -106,11 +106,6 @@ class Group:
     def files(self) -> dict[str, int]:
         return self.ready.get("files", {})
 
-    def ad(self) -> dict[str, Value]:
-        needs, ready = self.needs, self.ready
-        size = ready.get("input_bytes", 0)
-        return ads.unit_ad(needs.cores, needs.gpus, needs.memory, ready["owner"], size, ready)
-
 
 class Changes(NamedTuple):
     """The ranks that a message spoke of, and the groups that it began and ended; new ads, and caches."""
@@ -172,7 +167,9 @@ class QueueView:
         ad = ads.node_ad(node.ad)
         ads.refresh(ad, node.cores, node.gpus, node.memory, node.ad["closes"], now)
         ad["cachedbytes"] = ads.cached_bytes(group.files, self.caches.files.get(node.rank, set()))
-        return ads.matches(group.ad(), ad, Meter())
+        needs, ready = group.needs, group.ready
+        mine = ads.unit_ad(*needs[:3], ready["owner"], ready.get("input_bytes", 0), ready)
+        return ads.matches(mine, ad, Meter())
 
     def take(self, group: Group, team: list[Node], now: float) -> Placement:
         """The placement of a group's first unit, counted at once. It is queued if the node has no room."""
