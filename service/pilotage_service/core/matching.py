@@ -6,7 +6,7 @@ from functools import lru_cache
 from heapq import nlargest
 from typing import Any
 
-from pilotage.classad import Ad, BadExpression, Meter, clauses, compiled, holds
+from pilotage.classad import Ad, BadExpression, Expression, Meter, clauses, compiled, holds
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.queue import Ranks
 from pilotage.protocol.requests import SetRanks
@@ -83,28 +83,27 @@ class Inquiry:
 
     def analysis(self, unit: Unit, agents: list[Agent]) -> list[str]:
         """How many nodes each clause rules out, and the scores of the best that match."""
-        ranks, meter = self._state.ranks, self._meter
-        has_ranks = ranks != ads.DEFAULT_RANKS or unit.data
-        if not agents or not (terms(unit) or has_ranks or any(agent.has_requirements for agent in agents)):
+        own, ranks, meter = terms(unit), self._state.ranks, self._meter
+        is_ranked = "rank" in own or unit.data or ranks != ads.DEFAULT_RANKS
+        if not any(is_ranked or is_particular(unit, agent) for agent in agents):
             return []
         if self.is_spent:
             return [_TOO_COSTLY]
-        requirements = terms(unit).get("requirements")
-        parts = [compiled(text) for text in dict.fromkeys(clauses(requirements) if requirements else ())]
-        meter.spent += sum(part.parse_steps for part in parts)
-        mine, pre, post = (
-            self._unit_ad(unit),
-            compiled(ranks["pre_job_rank"]),
-            compiled(ranks["post_job_rank"]),
+        parts = (
+            list(map(compiled, dict.fromkeys(clauses(own["requirements"])))) if "requirements" in own else []
         )
-        ruled_out, seen, refusing, scored = Counter[str](), 0, 0, []
+        meter.spent += sum(part.parse_steps for part in parts)
+        pre, post = compiled(ranks["pre_job_rank"]), compiled(ranks["post_job_rank"])
+        mine = self._unit_ad(unit)
+        ruled_out, names, seen, refusing, scored = Counter[Expression](), set(mine), 0, 0, []
         for agent in agents:
             node = self._node_ad(agent, unit)
-            failed = [p.text for p in parts if not self.is_spent and not holds(p.evaluate(mine, node, meter))]
+            failed = [p for p in parts if not self.is_spent and not holds(p.evaluate(mine, node, meter))]
             if self.is_spent:
                 break
             seen += 1
             ruled_out.update(failed)
+            names.update(node)
             if not ads.accepts(node, mine, meter):
                 refusing += 1
             elif not failed and ads.accepts(mine, node, meter):
@@ -112,12 +111,12 @@ class Inquiry:
         if not seen:
             return [_TOO_COSTLY]
         among = ("" if seen == len(agents) else "the first ") + counted(seen, "node")
-        lines = [f"{printable(clipped(p.text))} rules out {ruled_out[p.text]:,} of {among}" for p in parts]
+        lines = [_about_clause(part, ruled_out[part], among, names) for part in parts]
         if refusing:
             lines.append(f"the nodes' own Requirements rule out {refusing:,} of {among}")
         return lines + [
-            f"{host} matches: pre-job rank {first:.12g}, rank {own:.12g}, post-job rank {last:.12g}"
-            for (first, own, last), host in nlargest(_BEST_SHOWN, scored, key=lambda pair: pair[0])
+            f"{host} matches: pre-job rank {first:.12g}, rank {rank:.12g}, post-job rank {last:.12g}"
+            for (first, rank, last), host in nlargest(_BEST_SHOWN, scored, key=lambda pair: pair[0])
         ]
 
     def _unit_ad(self, unit: Unit) -> Ad:
@@ -135,6 +134,12 @@ class Inquiry:
         ad["cachedbytes"] = ads.cached_bytes(files, agent.cache)
         self._meter.spent += 15 + len(ad) + len(files) + len(state.cluster.properties)
         return ad
+
+
+def _about_clause(clause: Expression, count: int, among: str, names: set[str]) -> str:
+    unknown = clause.reads - names  # most often a misspelling
+    hint = f"; no ad has {clipped(', '.join(sorted(unknown)))}" if count and unknown else ""
+    return printable(f"{clipped(' '.join(clause.text.splitlines()))} rules out {count:,} of {among}{hint}")
 
 
 @lru_cache(4096)
