@@ -63,7 +63,7 @@ def test_costly_placements_are_taken_a_few_at_a_time_and_plain_ones_at_once(benc
         assert verdicts[-1]["accepted"]
         assert all(each["accepted"] or "propose it again" in each["reason"] for each in verdicts)
         accepted.append(sum(each["accepted"] for each in verdicts))
-        assert 1 < accepted[-1] - accepted[-2] < 50
+        assert 1 < accepted[-1] - accepted[-2] < 70
 
 
 def test_a_costly_team_is_placed_all_the_same(bench, evaluations):

@@ -82,7 +82,8 @@ class Partition:
             self.places[rank] = new
 
     def _changing(self, look: Look) -> list[Fit]:
-        cohort = self.cohorts[look] = self.cohorts.pop(look, None) or Cohort(look, [])
+        known = self.cohorts.pop(look, None)
+        cohort = self.cohorts[look] = known or Cohort(look, [])
         cohort.serial = self.serial = self.serial + 1
         return cohort.fits
 

@@ -13,6 +13,7 @@ from pilotage_service.core.work import Entry, Label, Unit, Workload
 
 _SHOWN = 3
 _MOST_CAUSES = 100
+_MOST_VISITS = 20_000  # each kind of ready unit looks at every agent
 _STEPS = 250_000  # for the expressions behind one reply
 
 
@@ -22,6 +23,7 @@ class Reasons:
     def __init__(self, state: State, workload: Workload) -> None:
         self._state = state
         self._workload = workload
+        self._most_kinds = min(_MOST_CAUSES, _SHOWN + _MOST_VISITS // (1 + len(state.agents)))
         self._inquiry = Inquiry(state, _STEPS)
         self._why_unplaced: dict[object, Why] = {}
         self._why_waiting: dict[Entry, Why] = {}
@@ -43,8 +45,8 @@ class Reasons:
             case "ready":
                 kind = unit.entry.needs, allowed_pilots(unit)
                 if kind not in self._why_unplaced:
-                    if len(self._why_unplaced) >= _MOST_CAUSES:
-                        return "waits for a node; `explain` says why", []
+                    if len(self._why_unplaced) >= self._most_kinds:
+                        return "waits for a node; `explain` with its name says why", []
                     self._why_unplaced[kind] = why_unplaced(self._state, unit, self._inquiry)
                 return self._why_unplaced[kind]
             case "placed":
