@@ -45,20 +45,32 @@ class App(FastAPI):
         )
         self._engine = engine
         self.router.routes += [*ROUTES, *pages.ROUTES]
-        self._fixed_paths = {
-            (method, route.path): route.app
-            for route in ROUTES
-            if isinstance(route, Route) and not route.param_convertors
-            for method in route.methods or ()
-        }
+        self._fixed_paths: dict[tuple[str, str], Route] = {}
+        self._patterns: dict[str, list[Route]] = {}  # by method
+        for route in (route for route in ROUTES if isinstance(route, Route)):
+            for method in route.methods or ():
+                if route.param_convertors:
+                    self._patterns.setdefault(method, []).append(route)
+                else:
+                    self._fixed_paths[method, route.path] = route
         self.add_api_route("/healthz", self._healthz, tags=["health"], name="healthz")
         self.add_api_route("/readyz", self._readyz, tags=["health"], name="readyz")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["engine"] = self._engine
-        # A fixed path needs no search through the routes, and no route needs middleware.
-        app = self._fixed_paths.get((scope.get("method", ""), scope.get("path", "")), super().__call__)
-        await app(scope, receive, send)
+        route = self._find(scope)
+        await (route.app if route else super().__call__)(scope, receive, send)
+
+    def _find(self, scope: Scope) -> Route | None:
+        """FastAPI's own search, and its middleware, would cost more than most calls do."""
+        method, path = scope.get("method", ""), scope.get("path", "")
+        if found := self._fixed_paths.get((method, path)):
+            return found
+        for route in self._patterns.get(method, ()):
+            if match := route.path_regex.match(path):
+                scope["path_params"] = match.groupdict()
+                return route
+        return None
 
     async def _healthz(self) -> dict[str, str]:
         """200 while the process runs."""

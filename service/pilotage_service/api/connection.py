@@ -5,6 +5,7 @@ Nothing is counted by address, since a whole cluster may share one.
 
 import asyncio
 from http import HTTPStatus
+from typing import Any, cast
 
 from pydantic_core import to_json
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -16,11 +17,30 @@ from pilotage_service.api.routing import PROBLEM_TYPE
 _TURN_SECONDS = limits.HEAD_SECONDS / 10
 
 
+class Joiner:
+    """The transport as a reply sees it. uvicorn writes a head and a body apart, at twice the cost."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self.close, self.is_closing, self._write = transport.close, transport.is_closing, transport.write
+        self.body_follows = False
+        self._head = b""
+
+    def write(self, data: bytes) -> None:
+        if self.body_follows:
+            self._head, self.body_follows = data, False
+        else:
+            self._write(self._head + data)
+            self._head = b""
+
+
 class Connection(HttpToolsProtocol):
     """Counts turns, not the clock, so that a pause of this process is not the client's silence."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._joiner = Joiner(transport)
+        # A stream writes to its socket without going through a task.
+        self._extensions: Any = {"pilotage": {"transport": transport, "joiner": self._joiner}}
         self._patience: float = limits.HEAD_SECONDS
         self._head_bytes = self._body_bytes = self._unsent_bytes = 0
         self._turn = self.loop.call_later(_TURN_SECONDS, self._take_turn)
@@ -49,12 +69,13 @@ class Connection(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         super().on_message_begin()
         self._patience = limits.HEAD_SECONDS
-        # A stream writes to its socket without going through a task.
-        self.scope["extensions"] = {"pilotage": {"transport": self.transport}}
+        self.scope["extensions"] = self._extensions
 
     def on_headers_complete(self) -> None:
         self._patience = limits.IDLE_SECONDS
         super().on_headers_complete()
+        if self.cycle:
+            self.cycle.transport = cast(asyncio.Transport, self._joiner)
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0

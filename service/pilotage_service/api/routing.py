@@ -82,6 +82,7 @@ class Route(routing.Route):
             return
         body, status = to_json(reply), self._options["status_code"] or 200
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        scope["extensions"]["pilotage"]["joiner"].body_follows = scope["method"] != "HEAD"
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
