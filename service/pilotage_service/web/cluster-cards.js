@@ -21,7 +21,7 @@ export function totals(chosen, choose) {
   };
   return [
     ["up", "draining", "drained", "offline", "excluded"].map(stateTile),
-    tile("Cores in use", percent(load.busy_cores, load.cores), `${number(load.busy_cores)} of ${number(load.cores)}`),
+    tile("Cores in use", percent(load.busy_cores, load.cores), load.cores ? `${number(load.busy_cores)} of ${number(load.cores)}` : "no agent is online"),
   ];
 }
 

@@ -16,10 +16,10 @@ export class MapCard {
   #map = new NodeMap();
   #search = h("input", { type: "search", placeholder: PLACEHOLDER, "aria-label": "Find hosts", spellcheck: "false" });
   #found = h("span", { class: "row", "aria-live": "polite" });
-  #readout = h("span", { id: "map-readout", class: "readout faint small grow", "aria-live": "polite" }, HINT);
+  #readout = h("span", { id: "map-readout", class: "readout faint small", "aria-live": "polite" }, HINT);
   #keys = h("span", { class: "row" });
   #empty = note("There are no nodes yet. Start ", h("code", {}, "pilotage agent"), ", or load an inventory.");
-  #footer = h("div", { class: "row" }, this.#readout, this.#keys);
+  #footer = h("div", { class: "row map-footer" }, this.#readout, this.#keys);
   element = card("Nodes", [this.#found, this.#search], this.#empty, this.#map.element, this.#footer);
 
   constructor(cluster, select, signal) {

@@ -11,8 +11,9 @@ export function layOut(nodes, width) {
   const groups = groupsOf(nodes);
   let layout;
   for (let pitch = LARGEST_PITCH; pitch >= SMALLEST_PITCH; pitch--) {
-    layout = flow(groups, pitch, width);
-    if (layout.height <= GOOD_HEIGHT * (pitch <= 7 ? 1.4 : 1)) break;
+    const [wide, tall] = [Math.ceil, Math.floor].map((rounded) => flow(groups, pitch, width, rounded));
+    layout = tall.height < wide.height ? tall : wide;
+    if (layout.height <= GOOD_HEIGHT * (pitch <= 7 ? 1.3 : 1)) break;
   }
   spread(layout.blocks, width);
   const cells = layout.blocks.flatMap(({ members, columns, x, y }) =>
@@ -38,10 +39,11 @@ function groupsOf(nodes) {
     }));
 }
 
-function flow(groups, pitch, width) {
+/** A block's width is a power of two: that of a square, `rounded`. */
+function flow(groups, pitch, width, rounded) {
   let [x, y, height] = [0, 0, 0];
   const blocks = groups.map(({ members, label }) => {
-    const square = 2 ** Math.ceil(Math.log2(Math.sqrt(members.length)));
+    const square = 2 ** rounded(Math.log2(Math.sqrt(members.length)));
     const columns = Math.max(1, Math.min(Math.max(square, 8), members.length, Math.floor(width / pitch)));
     const blockWidth = Math.max(columns * pitch, LEAST_WIDTH, Math.min(7 * label.length, 130));
     if (x > 0 && x + blockWidth > width) [x, y] = [0, height + GAP / 2];

@@ -2,12 +2,12 @@
 
 import { colour } from "./theme.js";
 
-const PAUSE = "M.36 .27V.73M.64 .27V.73";
+const LEAST_DETAILED = 8; // pixels; a smaller mark takes its `coarse` line
 const MARKS = {
   idle: { fill: "idle" },
   working: { fill: "working" },
   draining: { fill: "held", ink: "working", area: "M0 0V1H1z" },
-  drained: { fill: "held", ink: "#3d2900", line: PAUSE },
+  drained: { fill: "held", ink: "#3d2900", line: "M.36 .27V.73M.64 .27V.73", coarse: "M.5 0V1" },
   offline: { fill: "bad", ink: "card", line: "M.3 .3L.7 .7M.7 .3L.3 .7" },
   excluded: { fill: "line", ink: "faint", line: "M.25 .75L.75 .25" },
 };
@@ -18,13 +18,13 @@ export const markOf = ({ state, isWorking }) => (state !== "up" ? state : isWork
 
 /** A square canvas of `size` pixels, which is transparent where the gap to the next cell is. */
 export function drawMark(name, size, { isFound = true, isSelected = false } = {}) {
-  const { fill, ink, area, line } = MARKS[name];
+  const { fill, ink, area, line, coarse = line } = MARKS[name];
   const canvas = Object.assign(document.createElement("canvas"), { width: size, height: size });
   const pen = canvas.getContext("2d");
   const side = size - Math.max(1, Math.round(size / 9));
   const paint = (value) => (value.startsWith("#") ? value : colour(value));
   const outline = new Path2D();
-  outline.roundRect(0, 0, 1, 1, side > 8 ? 0.18 : 0);
+  outline.roundRect(0, 0, 1, 1, side < LEAST_DETAILED ? 0 : 0.18);
   pen.scale(side, side);
   pen.clip(outline);
   pen.globalAlpha = isFound ? 1 : 0.18;
@@ -34,7 +34,7 @@ export function drawMark(name, size, { isFound = true, isSelected = false } = {}
   pen.lineWidth = Math.max(0.11, 1 / side);
   pen.lineCap = "round";
   pen.fill(new Path2D(area));
-  pen.stroke(new Path2D(line));
+  pen.stroke(new Path2D(side < LEAST_DETAILED ? coarse : line));
   if (isSelected) {
     pen.globalAlpha = 1;
     pen.strokeStyle = paint("text");
