@@ -35,6 +35,9 @@ async def rows() -> AsyncIterator[Row]:
         start = first_task(huge)
         yield Row("`pilotage pmc` until the first of them starts", "s", start.seconds, at_most=15)
         yield Row("The peak memory of all its processes until then", "MB", start.megabytes, at_most=1000)
+        start = first_task(write_pegasus_dag(folder))
+        yield Row("The same time, with a `#@` line and an edge for each task", "s", start.seconds)
+        yield Row("The same memory", "MB", start.megabytes)
 
         timed = partial(seconds_of, folder, os.environ | {"PILOTAGE_HOME": str(folder / "runs")})
         rate = BAG / timed("pmc", "-s", "--host-cpus=2", write_dag(folder, BAG, "/bin/true"))
@@ -51,6 +54,14 @@ def write_dag(folder: Path, size: int, command: str) -> Path:
     path = folder / f"{size}.dag"
     with path.open("w") as file:
         file.writelines(f"TASK t{number} {command} {number}e-9\n" for number in range(size))
+    return path
+
+
+def write_pegasus_dag(folder: Path) -> Path:
+    path = folder / "pegasus.dag"
+    with path.open("w") as file:
+        file.writelines(f"#@ {n} wait:1 ID{n}\nTASK t{n} -m 10 /bin/sleep 600 {n}e-9\n" for n in range(HUGE))
+        file.writelines(f"EDGE t{n - 1000} t{n}\n" for n in range(1000, HUGE))
     return path
 
 

@@ -1,6 +1,6 @@
 """Orders a graph of dependencies, in a fraction of the time and memory that `graphlib` takes."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from pilotage.protocol.text import clipped
@@ -19,11 +19,14 @@ class Cycle(ValueError):
         super().__init__(f"the dependencies form a cycle: {self.path}")
 
 
-def parents_first(parents: Mapping[Vertex, Iterable[Vertex]]) -> list[Vertex]:
+def parents_first(parents: Mapping[Vertex, Collection[Vertex]]) -> list[Vertex]:
     """Every vertex, each after its parents. One without parents need not be a key. Raises `Cycle`."""
     ordered: dict[Vertex, None] = {}
     for start, awaited in parents.items():
         if start in ordered:
+            continue
+        if all(map(ordered.__contains__, awaited)):  # the usual case, which needs no search
+            ordered[start] = None
             continue
         path, on_path = [(start, iter(awaited))], {start}
         while path:

@@ -46,15 +46,18 @@ _REAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _BLOCK = 2**20  # characters that are split into lines at once
 
 
-def parse(text: str) -> WorkloadSpec:
-    """The workload, which has no name and may have no units. Raises `Malformed`."""
+def parse(text: str, id_key: str | None = None) -> WorkloadSpec:
+    """The workload, which has no name and may have no units. Raises `Malformed`.
+
+    With `id_key`, a `#@` line gives only its id, under that key: a million whole ones take 300 MB more.
+    """
     for flaw, cause in (("\0", "it holds a NUL"), ("\r(?:TASK|EDGE)", "a line ends in CR alone, not in LF")):
         if found := re.search(flaw, text):
             raise Malformed(cause, text.count("\n", 0, found.start()) + 1)
     collects = gc.isenabled()
     gc.disable()  # it would search a million new units for garbage, again and again
     try:
-        return {"units": _Reader(text).read()}
+        return {"units": _Reader(text, id_key).read()}
     finally:
         if collects:
             gc.enable()
@@ -108,8 +111,8 @@ def _fields(line: str, splits: int) -> list[str]:
 
 
 class _Reader:
-    def __init__(self, text: str) -> None:
-        self._text = text
+    def __init__(self, text: str, id_key: str | None) -> None:
+        self._text, self._id_key = text, id_key
         self._units: dict[str, UnitSpec] = {}
         self._next: dict[str, Any] = {}  # keys for the next task
         self._early_edges: list[tuple[int, str, str]] = []
@@ -172,18 +175,23 @@ class _Reader:
         if len(fields) < 3:
             raise ValueError(f"an EDGE takes a parent and a child, not {quoted(line)}")
         parent, child = self._units.get(fields[1]), self._units.get(fields[2])
-        if parent and child:
-            child.setdefault("after", []).append(parent["name"])
-        else:
+        if not (parent and child):
             self._early_edges.append((number, fields[1], fields[2]))
+        elif "after" in child:
+            child["after"].append(parent["name"])
+        else:
+            child["after"] = [parent["name"]]  # with no room to spare
 
     def _add_record(self, line: str) -> None:
         fields = _fields(line, 4)[1:]
         if len(fields) < len(RECORD):
             raise ValueError(f"a #@ record takes an id, a transformation and a DAX id, not {quoted(line)}")
-        self._next["attributes"] = dict(zip(RECORD, fields, strict=False))
-        if fields[1] == NO_TRANSFORMATION:
-            del self._next["attributes"]
+        if self._id_key:
+            self._next[self._id_key] = fields[0]
+        elif fields[1] == NO_TRANSFORMATION:
+            self._next.pop("attributes", None)
+        else:
+            self._next["attributes"] = dict(zip(RECORD, fields, strict=False))
 
     def _check_edges(self) -> None:
         parents = {name: unit["after"] for name, unit in self._units.items() if "after" in unit}

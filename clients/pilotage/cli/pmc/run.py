@@ -7,7 +7,7 @@ from queue import Empty, SimpleQueue
 from typing import BinaryIO
 
 from pilotage.cli.pmc.options import Options
-from pilotage.cli.pmc.tasks import note_done
+from pilotage.cli.pmc.tasks import as_unit, note_done
 from pilotage.cli.progress import dead_end
 from pilotage.protocol.problems import PilotageError
 from pilotage.protocol.workload import UnitSpec
@@ -78,7 +78,7 @@ class Run:
         units.reverse()
 
         def next_part() -> list[UnitSpec]:
-            return [units.pop() for _ in range(min(_PART, len(units)))]
+            return [as_unit(units.pop(), self._options.tries) for _ in range(min(_PART, len(units)))]
 
         workload = {"units": next_part(), "open": bool(units), **({"max_failures": most} if most else {})}
         handle = self._handle = self._client.submit(workload, sandbox=True).workload  # hosts pick the folder

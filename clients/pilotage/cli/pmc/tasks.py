@@ -1,17 +1,19 @@
 """The DAG file and its rescue file: which tasks are left, in an order that can be submitted in parts."""
 
 import fcntl
+import gc
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from pilotage.cli.pmc.options import Options
 from pilotage.cli.pmc.records import PEGASUS_ID
 from pilotage.formats import BadFile, pmc_file
+from pilotage.formats.errors import Malformed
 from pilotage.formats.graph import parents_first
-from pilotage.formats.source import Source, text_of
+from pilotage.formats.source import text_of
 from pilotage.protocol.text import quoted
 from pilotage.protocol.workload import UnitSpec
 
@@ -43,13 +45,24 @@ def read_dag(options: Options, locked: BinaryIO | None) -> list[UnitSpec]:
     text = text_of(options.dag, may_be_empty=True)
     if locked:
         _lock(locked)  # again, since closing any descriptor of a file ends its lock
-    tasks: list[UnitSpec] = Source(options.dag, text, pmc_file).parse()["units"]
-    for task in tasks:
-        if options.tries > 1:
-            task.setdefault("retries", options.tries - 1)
-        if "attributes" in task:  # which differ for each task, and would keep equal ones apart
-            task["env"] = {PEGASUS_ID: task.pop("attributes")[pmc_file.RECORD[0]]}
-    return tasks
+    gc.disable()
+    try:
+        return pmc_file.parse(text, id_key=PEGASUS_ID)["units"]
+    except Malformed as error:
+        raise BadFile.at(options.dag, error.line, error) from None
+    finally:
+        gc.freeze()  # spares the collector a million tasks
+        gc.enable()
+
+
+def as_unit(task: Any, tries: int) -> UnitSpec:
+    """Only as it is submitted, since a million units take much more room than their tasks."""
+    unit: UnitSpec = task
+    if tries > 1:
+        unit.setdefault("retries", tries - 1)
+    if PEGASUS_ID in task:
+        unit["env"] = {PEGASUS_ID: task.pop(PEGASUS_ID)}
+    return unit
 
 
 def read_rescue(path: Path, tasks: list[UnitSpec]) -> set[str]:
