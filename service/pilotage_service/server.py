@@ -24,6 +24,7 @@ from pilotage.protocol.validation import explain, validate
 from pilotage_service.api.app import App
 from pilotage_service.api.connection import Connection
 from pilotage_service.api.limits import IDLE_SECONDS, allow_open_files
+from pilotage_service.api.websocket import WebSocketProtocol
 from pilotage_service.core import inventory, matching, tokens
 from pilotage_service.core.state import State
 from pilotage_service.engine.engine import Engine
@@ -133,7 +134,7 @@ class Service:
         config = uvicorn.Config(
             App(self._engine),
             http=Connection,
-            ws="websockets-sansio",
+            ws=WebSocketProtocol,
             ws_max_size=MAX_CHANNEL_BYTES,
             ws_ping_interval=None,  # heartbeats do that
             ws_per_message_deflate=False,
