@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import psutil
 
+from tests.faults.clients import Caller
 from tests.faults.world import AGENTS, PATIENCE
 from tests.rig.wait import until
 
@@ -68,11 +69,14 @@ def delay_commit(world, fault):
 
 
 def fill_postgres_disk(world, fault):
+    def is_back():
+        if world.postgres.process.poll() is not None:  # it gives up if its log cannot grow
+            world.postgres.start()
+        return any(service.is_ready() for service in world.services)
+
     with world.disks["postgres"].full():
         time.sleep(fault.seconds)
-    with suppress(TimeoutError):  # it gives up if its log cannot grow
-        until(lambda: world.postgres.process.poll() is not None, timeout=0.5)
-        world.postgres.start()
+    until(is_back, "Postgres to recover", PATIENCE)
 
 
 def fill_disk(world, fault):
@@ -105,8 +109,10 @@ def partition(world, fault):
 def kill_pilot(world, fault):
     """As a batch system pre-empts: every process of the job, with no warning."""
 
+    caller = Caller(world, recorder=None)
+
     def pilot():
-        pilots = world.leader().http.get("/v1/pilots", params={"state": "active"}).json().get("pilots", [])
+        pilots = caller.get("/v1/pilots", state="active")["pilots"]
         for job in filter(None, (pilot["job"] for pilot in pilots)):
             with suppress(psutil.NoSuchProcess):
                 script = psutil.Process(int(job))

@@ -1,6 +1,5 @@
 """One run: start the world, strike it under load, let it settle, and record how it all ended."""
 
-import itertools
 import random
 import threading
 import time
@@ -24,7 +23,8 @@ class Run:
 
     def through(self, faults):
         with World(self._folder, self._recorder, self._bug) as self._world:
-            first = self._world.leader().snapshot()
+            self._replayer = Subscriber(self._world, self._recorder, "replay")
+            self._replay_until("snapshot")
             actors = [
                 self._thread(actor(self._world, self._recorder, self._chance(actor)).run, self._stopping)
                 for actor in ACTORS
@@ -34,7 +34,7 @@ class Run:
             self._stopping.set()
             for thread in actors:
                 thread.join()
-            self._thread(self._conclude, first).join()
+            self._thread(self._conclude).join()
             follower.join(PATIENCE)
             self._look_for_crashes()
         return Record.read(self._recorder.path)
@@ -77,7 +77,7 @@ class Run:
             self._world.leader()
             time.sleep(_CALM_SECONDS)
 
-    def _conclude(self, first):
+    def _conclude(self):
         caller = Caller(self._world, self._recorder)
         with suppress(TimeoutError):  # the record will show what has not ended
             until(lambda: not caller.get("/v1/workloads", state="active")["workloads"], timeout=PATIENCE / 2)
@@ -87,8 +87,7 @@ class Run:
                 self._note_ending(caller, workload, unit)
         for pilot in caller.pages("/v1/pilots", "pilots"):
             self._recorder.note("pilot", id=pilot["id"], state=pilot["state"], reason=pilot["reason"])
-        self._note_quiet_stream()
-        self._note_replay(first)
+        self._replay_until("bookmark")
 
     def _note_ending(self, caller, workload, unit):
         path = f"/v1/workloads/{workload['id']}/units/{unit['name']}"
@@ -102,22 +101,15 @@ class Run:
         outcomes = [attempt["outcome"] for attempt in attempts]
         self._recorder.note("ending", **unit, workload=workload["id"], outcomes=outcomes, is_whole=is_whole)
 
-    def _note_quiet_stream(self):
-        """Under load there is never a silence to end with a bookmark."""
-        subscriber = Subscriber(self._world, self._recorder, "quiet")
-        until(lambda: subscriber.read(lambda message: True))
-        bookmarks = iter([False, True])
-        subscriber.read(lambda message: message["type"] == "bookmark" and next(bookmarks))
+    def _replay_until(self, last_type):
+        """First the snapshot; at the end all since, up to the bookmark that a silence must bring."""
 
-    def _note_replay(self, first):
-        leader = self._world.leader()
-        last = leader.snapshot()["seq"]
-        with leader.stream(after=first["cursor"]) as stream:
-            for message in itertools.chain([first], stream):
-                if message["type"] != "bookmark":
-                    self._recorder.note("replay", message=message)
-                if message["seq"] >= last:
-                    break
+        def note(message):
+            if message["type"] != "bookmark":
+                self._recorder.note("replay", message=message)
+            return message["type"] == last_type
+
+        until(lambda: self._replayer.read(note), f"a {last_type}")
 
     def _look_for_crashes(self):
         services = {service.home.name: service for service in self._world.services}
