@@ -28,6 +28,12 @@ def test_transformations_stay_apart_and_labels_are_kept():
     assert found == {"level1-1": ["3"], "level1-2": ["0", "2"], "level1-3": ["1"]}
 
 
+def test_a_written_out_array_has_its_index_in_expressions_and_attributes():
+    spec = {"array": "7", "command": "x", "rank": "{{index}}", "attributes": {"FileSizes": {"f{{index}}": 1}}}
+    [unit] = clustered({"units": [spec]}, rule("size=1"))["units"]
+    assert (unit["rank"], unit["attributes"]) == ("7", {"FileSizes": {"f7": 1}})
+
+
 def test_whole_flattens_labels_and_keeps_arrays():
     assert clusters("whole", {"name": "a", "array": "1-9"}, {"name": "b", "cluster": "c"}) == {
         "whole": ["a", "b"]

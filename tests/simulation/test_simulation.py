@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pilotage.classad.syntax import MAX_LENGTH
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.resources import Resources
 from pilotage_service.simulation import Platform, Scenario, draw
@@ -55,6 +56,31 @@ def test_the_scheduler_keeps_a_node_for_a_wide_unit():
     narrow = {"name": "narrow", "array": "1-40", "runtime": 20}
     outcome = run({"runtime": 10}, {"name": "wide", "cores": 2}, narrow, on=nodes(cores="0-1"))
     assert starts(outcome)["wide"] == 20
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"requirements": 'Machine == "n{{index}}"'},
+        {"rank": 'Machine == "n{{index}}"', "after": ["first"]},
+        {"requirements": "Machine == MY.Home", "attributes": {"Home": "n{{index}}"}},
+    ],
+)
+def test_an_index_is_filled_into_expressions_and_attributes(keys):
+    outcome = run({"name": "first"}, {"name": "a", "array": "2,4", **keys}, on=nodes("n[1-4]", "0-1"))
+    assert {span.name: span.ranks for span in outcome.spans if span.name != "first"} == {
+        "a.2": [1],
+        "a.4": [3],
+    }
+
+
+def test_an_expression_is_checked_for_each_index():
+    longest = "{{index}}" + " " * (MAX_LENGTH - 1)
+    assert run({"array": "8-9", "rank": longest}).figures["done"] == 2
+    with pytest.raises(Invalid, match="unit '0': rank: "):
+        run({"array": "9-10", "rank": longest})
+    with pytest.raises(Invalid, match="written out for each index"):
+        run({"array": "1-4000000", "rank": "{{index}}"})
 
 
 def test_an_output_goes_to_the_service_and_from_there_to_its_reader():

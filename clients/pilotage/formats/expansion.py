@@ -10,8 +10,9 @@ from pilotage.protocol.units import INDEX
 from pilotage.protocol.workload import UnitSpec
 
 MOST_EDGES = 2**23
-_FILLED = ("command", "env", "cwd", "stdin", "stdout", "stderr", "outputs", "checkpoint", "cluster")
-_FORWARDS = ("forward_pipes", "forward_files")
+_FILLED: tuple[str, ...] = ("command", "cwd", "stdin", "stdout", "stderr", "outputs", "checkpoint", "cluster")
+_FILLED += ("after", "inputs", "forward_files", "requirements", "rank", "attributes")
+_VARIABLES = ("env", "forward_pipes")  # whose names stay as they are
 
 
 def single_units(outline: Outline) -> Iterator[tuple[str, int | None, UnitSpec]]:
@@ -46,10 +47,10 @@ def _single(outline: Outline, spec: Any, name: str, index: int | None) -> Any:
     unit.pop("array", None)
     if paired := unit.pop("after_each", None):
         unit["after"] = [*unit.get("after", ()), *(f"{array}.{index}" for array in paired)]
-    for key in unit.keys() & {*_FILLED, *_FORWARDS, "after", "inputs"}:
+    for key in unit.keys() & _FILLED:
         unit[key] = _filled(unit[key], index)
-    if "forward_files" in unit:
-        unit["forward_files"] = {_filled(source, index): to for source, to in unit["forward_files"].items()}
+    for key in unit.keys() & _VARIABLES:
+        unit[key] = {variable: _filled(value, index) for variable, value in unit[key].items()}
     for key in unit.keys() & {"after", "after_any"}:
         unit[key] = [each for awaited in unit[key] for each in _names(outline, awaited)]
     if "inputs" in unit:
@@ -64,7 +65,9 @@ def _filled(value: Any, index: int | None) -> Any:
         return value.replace(INDEX, str(index))
     if isinstance(value, list):
         return [_filled(each, index) for each in value]
-    return {key: _filled(each, index) for key, each in value.items()}
+    if isinstance(value, dict):
+        return {_filled(key, index): _filled(each, index) for key, each in value.items()}
+    return value
 
 
 def _names(outline: Outline, awaited: str) -> list[str]:

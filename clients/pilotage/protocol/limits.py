@@ -31,4 +31,5 @@ MAX_ATTRIBUTES = 256  # of a unit, or of a node
 MAX_RANKED_FILES = 1000  # the largest inputs of a unit, which count for CachedBytes
 MAX_CACHED_FILES = 100_000  # that the service remembers of one node
 MAX_MATCHING_BYTES = 2**17  # of a unit's expressions and attributes
+MAX_VARYING_BYTES = 16 * 2**20  # of those that hold `{{index}}`, written out, in one submission
 MAX_WINDOWS = 100  # planned for one host

@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from functools import lru_cache
+from json import loads
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
@@ -93,7 +94,8 @@ def _matching(spec: UnitSpec) -> str | None:
     return json.decode()
 
 
-def check_matching(spec: UnitSpec) -> None:
+def check_matching(matching: str) -> None:
+    spec: UnitSpec = loads(matching)
     names: set[str] = set()
     for name, value in _attributes(spec).items():
         if name.lower() in UNIT_BUILT_INS or name.lower() in names:

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 
 from pilotage.protocol.files import File
 from pilotage.protocol.idset import IdSet
-from pilotage.protocol.limits import MAX_UNITS
+from pilotage.protocol.limits import MAX_UNITS, MAX_VARYING_BYTES
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import clipped, nearest, quoted
 from pilotage.protocol.units import INDEX, UnitState
@@ -26,6 +26,7 @@ class Draft:
         self.files = files
         self._site_values = site_values
         self._checked: set[str] = set()
+        self._varying_bytes = 0
         self.workload = workload
         self.specs = specs
         self.first = len(workload.units)
@@ -50,12 +51,13 @@ class Draft:
                 ):
                     self._dependent.append((entry, awaits))
                     state = "waiting"
-                if entry.needs.matching and entry.needs.matching not in self._checked:
-                    description.check_matching(spec)
-                    self._checked.add(entry.needs.matching)
-                    yield  # parsing is slow
                 for index in entry.indices or (None,):
                     unit = self._add_unit(entry, index, state)
+                    matching = unit.needs.matching if entry.needs_vary else entry.needs.matching
+                    if matching and matching not in self._checked:
+                        description.check_matching(matching)
+                        self._checked.add(matching)
+                        yield  # parsing is slow
                     if "cluster" in spec:
                         self._join(unit, spec["cluster"])
                     if entry.inputs_vary or (entry.inputs and unit.number == entry.first):
@@ -110,6 +112,14 @@ class Draft:
         json = description.for_agent(spec)
         needs = description.needs(spec, json, self._site_values)
         entry = Entry(name, first, size, indices, json, needs, spec.get("retries", 0), self.files)
+        if indices and needs.matching and INDEX in needs.matching:
+            entry.needs_vary = True
+            self._varying_bytes += size * len(needs.matching)
+            if self._varying_bytes > MAX_VARYING_BYTES:
+                raise ValueError(
+                    f"written out for each index, the requirements, rank and attributes that hold {INDEX} "
+                    f"are larger than {MAX_VARYING_BYTES:,} bytes"
+                )
         if "inputs" in spec:
             entry.inputs = description.inputs(spec, indices.min() if indices else None, self.files)
             entry.inputs_vary = INDEX in repr(entry.inputs)

@@ -44,11 +44,11 @@ def move(state: State, unit: Unit, to: UnitState, reason: str | None = None) -> 
 def go_live(state: State, workload: Workload, entries: Iterable[Entry]) -> None:
     """Show the workload, and the ready units of these entries."""
     parties.offer_choices(state, workload)
-    for (needs, has_inputs), alike in groupby(entries, lambda entry: (entry.needs, bool(entry.inputs))):
+    for (needs, varies), alike in groupby(entries, lambda e: (e.needs, bool(e.inputs) or e.needs_vary)):
         run = list(alike)
         if ready := workload.by_state["ready"] & IdSet(range(run[0].first, run[-1].span.stop)):
             # The groups of these depend on more than their needs.
-            apart = ready if has_inputs or workload.parties else ready & workload.dirty
+            apart = ready if varies or workload.parties else ready & workload.dirty
             if plain := ready - apart:
                 state.queues.add_untried(workload, needs, plain)
             for number in apart:

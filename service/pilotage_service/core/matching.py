@@ -54,7 +54,7 @@ def is_particular(unit: Unit, agent: Agent) -> bool:
 
 def terms(unit: Unit) -> dict[str, Any]:
     """Those that it has of `requirements`, `rank` and `attributes`."""
-    return _read(unit.entry.needs.matching)
+    return _read(unit.needs.matching)
 
 
 class Inquiry:

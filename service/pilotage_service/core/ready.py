@@ -83,7 +83,7 @@ class Queues:
 
 
 def _key(unit: Unit) -> GroupKey:
-    return unit.workload, unit.entry.needs, unit.attempts, unit.avoid, allowed_pilots(unit), unit.data
+    return unit.workload, unit.needs, unit.attempts, unit.avoid, allowed_pilots(unit), unit.data
 
 
 def allowed_pilots(unit: Unit) -> tuple[int, ...] | None:

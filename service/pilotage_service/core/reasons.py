@@ -43,7 +43,7 @@ class Reasons:
                     self._why_waiting[unit.entry] = _awaited(unit)
                 return self._why_waiting[unit.entry]
             case "ready":
-                kind = unit.entry.needs, allowed_pilots(unit)
+                kind = unit.needs, allowed_pilots(unit)
                 if kind not in self._why_unplaced:
                     if len(self._why_unplaced) >= self._most_kinds:
                         return "waits for a node; `explain` with its name says why", []

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from pilotage.protocol.channel import Key
 from pilotage.protocol.files import File
 from pilotage.protocol.idset import IdSet
-from pilotage.protocol.units import UNIT_STATES, UnitState
+from pilotage.protocol.units import INDEX, UNIT_STATES, UnitState
 from pilotage_service.core.rows import UnitRow, WorkloadRow
 from pilotage_service.core.timeline import Chart
 
@@ -80,6 +80,7 @@ class Entry:
     inputs: tuple[Input, ...] = ()
     inputs_vary: bool = False  # from one index to the next
     data: Data | None = None  # of all its units, if they do not
+    needs_vary: bool = False  # `{{index}}` is in `needs.matching`
     outputs: tuple[str, ...] = ()
     labels: tuple[Label, ...] = ()
     after: "tuple[Unit | Label, ...]" = ()
@@ -130,6 +131,14 @@ class Unit:
     @property
     def key(self) -> Key:
         return self.workload.id, self.number, self.attempts
+
+    @property
+    def needs(self) -> Needs:
+        """Its entry's, with its index filled in."""
+        needs = self.entry.needs
+        if self.entry.needs_vary and needs.matching:
+            return needs._replace(matching=needs.matching.replace(INDEX, str(self.index)))
+        return needs
 
     def row(self) -> UnitRow:
         return UnitRow(
