@@ -12,7 +12,7 @@ from websockets.sync.client import connect
 from pilotage.protocol.channel import CHANNEL_PATH
 from tests.rig.api import inventory, ok
 from tests.rig.furnished import file, furnish
-from tests.rig.fuzzing import examples, spoiled
+from tests.rig.fuzzing import examples, spoiled, unstorable
 from tests.rig.scripted import ScriptedAgent, place
 from tests.rig.service import Service
 from tests.rig.workloads import submit, unit
@@ -156,8 +156,6 @@ def test_bodies(fuzzed, call):
     """Deeper than Schemathesis gets, which seldom makes a sound workload or R."""
     assert fuzzed.http.request(*call.split(), json=BODIES[call]).is_success
 
-    @examples(min(80, len(str(BODIES[call])) // 5), **UNSHRUNK)
-    @given(spoiled(BODIES[call]))
     def send(body):
         logged = len(fuzzed.log)
         reply = fuzzed.http.request(*call.split(), content=json.dumps(body))
@@ -169,4 +167,6 @@ def test_bodies(fuzzed, call):
             *(["/v1/inventory", "/v1/sites", "/v1/workloads?limit=1"] if reply.is_success else []),
         )
 
-    send()
+    for body in unstorable(BODIES[call]):
+        send(body)
+    examples(20, **UNSHRUNK)(given(spoiled(BODIES[call]))(send))()

@@ -1,5 +1,7 @@
 """Schemathesis, on every call in the OpenAPI schema: no 5xx, and each reply is as the schema says."""
 
+import json
+
 import pytest
 import requests
 import schemathesis
@@ -7,12 +9,20 @@ from hypothesis import Phase, given
 from hypothesis import strategies as st
 from schemathesis import GenerationMode, checks
 
+from pilotage.protocol.limits import MAX_TEXT_LENGTH
 from pilotage_service.api.app import App
 from tests.rig.furnished import furnish
 from tests.rig.fuzzing import examples
 from tests.rig.service import Service
 
-SCHEMA = schemathesis.openapi.from_dict(App(engine=None).openapi())
+
+def without_longest_text(part):
+    """Schemathesis would spend half a minute on turning that length and a pattern into one strategy."""
+    return {key: value for key, value in part.items() if (key, value) != ("maxLength", MAX_TEXT_LENGTH)}
+
+
+DOCUMENT = json.loads(json.dumps(App(engine=None).openapi()), object_hook=without_longest_text)
+SCHEMA = schemathesis.openapi.from_dict(DOCUMENT)
 OPERATIONS = sorted(
     (found.ok() for found in SCHEMA.get_all_operations()),
     key=lambda operation: (

@@ -89,6 +89,15 @@ def spoiled(draw, document):
     return document
 
 
+def unstorable(document):
+    """The document with each value in turn replaced by one that Postgres, or JSON, cannot hold."""
+    for parent, key in list(_places(document := copy.deepcopy(document))):
+        sound = parent[key]
+        for parent[key] in {str: ["\0"], int: [2**63], float: [float("nan")]}.get(type(sound), ()):
+            yield document
+        parent[key] = sound
+
+
 def _places(value):
     for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
         yield value, key

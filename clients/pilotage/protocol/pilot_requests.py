@@ -37,7 +37,7 @@ class RegisterSite(Body):
     max_pilots: int | None = Field(
         None, ge=1, le=100_000, description="Start up to this many for ready units."
     )
-    revision: str = Field("", max_length=255, description="A digest of the config. A new one ends a pause.")
+    revision: Text = Field("", max_length=255, description="A digest of the config. A new one ends a pause.")
 
 
 class ReportJob(Body):
