@@ -118,6 +118,7 @@ PAST = {
     "units": (SUBMIT, lambda: one(array=f"0-{limits.MAX_UNITS}"), "4,194,304"),
     "unit": (SUBMIT, lambda: one(command=["x" * 2**16] * 32), "2,097,152"),
     "matching": (SUBMIT, lambda: one(attributes={"a": ["s" * 2**16] * 2}), "131,072"),
+    "varying": (SUBMIT, lambda: one(array="0-999999", rank="{{index}}".ljust(8000)), "16,777,216"),
     "values": (
         SUBMIT,
         lambda: many(b'{"units": [', b"0,", b"0]}", 2 * limits.MAX_JSON_VALUES + 200),
@@ -163,10 +164,9 @@ def test_a_body_that_is_too_large_is_refused_before_it_comes(small, call, limit)
 
 
 def test_a_url_has_half_the_room_of_a_head(small):
-    statuses = [
-        Wire(small, head("GET", "/".ljust(MAX_HEAD_BYTES // 2 + more, "a"))).status() for more in (-1, 1)
-    ]
-    assert statuses == [404, 400]
+    fits, too_long = (Wire(small, head("GET", "/".ljust(MAX_HEAD_BYTES // 2 + n, "a"))) for n in (-1, 0))
+    assert fits.status() == 404
+    assert too_long.status() == 400 and b"problem+json" in too_long.rest()
 
 
 def test_a_host_has_only_so_many_windows(small):

@@ -66,6 +66,9 @@ class Connection(HttpToolsProtocol):
         elif len(self.pipeline) > limits.MAX_PIPELINED:
             self.transport.abort()
 
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(400, "the request is not valid HTTP, or its URL is over 65,535 bytes")
+
     def on_message_begin(self) -> None:
         super().on_message_begin()
         self._patience = limits.HEAD_SECONDS
