@@ -17,6 +17,7 @@ _ORDERS: dict[str, Binary] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
+_EXACT: dict[str, Binary] = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
 
 def _mismatch(left: Value, right: Value) -> Value:
@@ -103,9 +104,7 @@ BINARY: dict[str, Binary] = {
     "is": identical,
     "=!=": _not_identical,
     "isnt": _not_identical,
-    "+": _arithmetic(operator.add, operator.add),
-    "-": _arithmetic(operator.sub, operator.sub),
-    "*": _arithmetic(operator.mul, operator.mul),
+    **{symbol: _arithmetic(apply, apply) for symbol, apply in _EXACT.items()},
     "/": _arithmetic(_quotient, _ratio),
     "%": _arithmetic(_remainder, None),
     "&": _bitwise(operator.and_),
@@ -133,7 +132,8 @@ UNARY: dict[str, Callable[[Value], Value]] = {
 
 
 def binary(symbol: str, left: Closure, right: Closure) -> Closure:
-    apply, compare = BINARY[symbol], _ORDERS.get(symbol)
+    apply = BINARY[symbol]
+    exact = _ORDERS.get(symbol) or _EXACT.get(symbol, apply)  # for two integers
 
     def general(my: Ad, target: Ad, meter: Meter) -> Value:
         return apply(left(my, target, meter), right(my, target, meter))
@@ -141,12 +141,18 @@ def binary(symbol: str, left: Closure, right: Closure) -> Closure:
     def ordering(my: Ad, target: Ad, meter: Meter) -> Value:
         first, second = left(my, target, meter), right(my, target, meter)
         if type(first) is int is type(second):  # most of what requirements do
-            return compare(first, second)  # type: ignore[misc]
+            return exact(first, second)
         if type(first) is str is type(second) and (length := len(first) + len(second)) > 256:
             meter.charge(length >> 6)
         return apply(first, second)
 
-    return ordering if compare else general
+    def arithmetic(my: Ad, target: Ad, meter: Meter) -> Value:
+        first, second = left(my, target, meter), right(my, target, meter)
+        if type(first) is int is type(second) and -(2**63) <= (result := exact(first, second)) < 2**63:
+            return result  # most of what ranks do
+        return apply(first, second)
+
+    return ordering if symbol in _ORDERS else arithmetic if symbol in _EXACT else general
 
 
 def logical(deciding: bool, operands: list[Closure]) -> Closure:

@@ -8,7 +8,7 @@ import math
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 
 from pilotage.scheduler.budget import Budget
 from pilotage.scheduler.filters import Traits
@@ -119,11 +119,10 @@ class Shortlist:
             budget.owed += 3
             fits, look = cohort.fits, cohort.look
             at = 0 if fits[0][3] >= memory and is_roomy(fits[0][1]) else _first(fits, 0, is_roomy, memory)
-            if (
-                at < len(fits)
-                and (order := (verdicts.get(look) or profile.judge(look, budget)).order) is not None
-            ):
-                insort(entries, (order, fits[at], cohort.serial, cohort))
+            if at < len(fits):
+                order, _ = verdicts.get(look) or profile.judge(look, budget)
+                if order is not None:
+                    insort(entries, (order, fits[at], cohort.serial, cohort))
             self._seen = cohort.serial
         self._seen = partition.serial
         if len(entries) > 2 * len(partition.cohorts) + 16:
@@ -138,11 +137,10 @@ class Shortlist:
         heads: list[tuple[Order, Fit, int, list[Fit]]] = []
         for rank, order in apart.items():
             if order is not None and takes((fit := places[rank][1])[1], fit[2]):
-                heads.append((order, fit, -1, []))
-        heapify(heads)
+                heappush(heads, (order, fit, -1, []))
         while heads or unopened < len(entries):
             budget.owed += 2
-            if unopened < len(entries) and (not heads or entries[unopened][:2] < heads[0][:2]):
+            if unopened < len(entries) and (not heads or entries[unopened] < heads[0][:2]):
                 order, fit, serial, cohort = entries[unopened]
                 if serial != cohort.serial:
                     del entries[unopened]

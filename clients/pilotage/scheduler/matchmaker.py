@@ -3,7 +3,6 @@
 import math
 from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Mapping
-from enum import Enum, auto
 from functools import partial
 from typing import cast
 
@@ -21,13 +20,7 @@ EXPECT_SECONDS = 300.0  # how long a placed unit's inputs count as cached, unles
 _MEMORY_STEPS = 20_000_000  # what is remembered grows with the work done, so it is dropped this often
 _FEW_HOLDERS = 32
 
-
-class _Use(Enum):
-    START = auto()
-    QUEUE = auto()
-    EMPTY = auto()  # as if nothing ran there
-
-    __hash__ = object.__hash__
+_START, _QUEUE, _EMPTY = range(3)  # how a node would be used. The last is as if nothing ran there
 
 
 class Matchmaker:
@@ -107,10 +100,10 @@ class Matchmaker:
     def best(self, group: Group, terms: Terms, shunned: int | None) -> list[Node] | None:
         """As `Ranking.best`, among the nodes that match, and by their scores first."""
         needs, profile = group.needs, self._profiles.of(group, terms.choice, ranked=True)
-        for use in (_Use.START, _Use.QUEUE):
-            if self._ranking.has_place(needs, self._now, queued=use is _Use.QUEUE):
-                nodes = self._nodes(group, needs, terms, profile, use)
-                if team := next(teams((node for node in nodes if node.rank != shunned), needs.nodes), None):
+        for use in (_START, _QUEUE):
+            if self._ranking.has_place(needs, self._now, queued=use == _QUEUE):
+                nodes = self._nodes(group, needs, terms, profile, use, shunned)
+                for team in teams(nodes, needs.nodes):
                     for node in team if terms.gate else ():
                         self._charge_check(group, terms, profile, node)
                     return team
@@ -122,7 +115,7 @@ class Matchmaker:
         if not terms.gate:
             return self._ranking.suitable(needs, self._now)
         profile = self._profiles.of(group, terms.gate, ranked=False)
-        return (node.rank for node in self._nodes(group, needs, terms, profile, _Use.EMPTY))
+        return (node.rank for node in self._nodes(group, needs, terms, profile, _EMPTY))
 
     def matches(self, group: Group, node: Node) -> bool:
         terms = self._profiles.terms(group)
@@ -161,7 +154,9 @@ class Matchmaker:
         first, last = caches[0].files.get(rank, ()), caches[-1].files.get(rank, ())
         return sum([size for file, size in files.items() if file in first or file in last])
 
-    def _nodes(self, group: Group, needs: Needs, terms: Terms, profile: Profile, use: _Use) -> Iterator[Node]:
+    def _nodes(
+        self, group: Group, needs: Needs, terms: Terms, profile: Profile, use: int, shunned: int | None = None
+    ) -> Iterator[Node]:
         """Those that match and can be used so, the best first."""
         budget, now, caches = self._budget, self._now, self._caches(terms)
         files = group.files if "cachedbytes" in profile.lens.names else {}
@@ -174,12 +169,12 @@ class Matchmaker:
                 apart[rank] = profile.judge((*place[0][:5], place[0][5] + size), budget).order
 
         def takes(room: Room, traits: Traits) -> bool:
-            has_room = room.queues(needs) if use is _Use.QUEUE else room.starts(needs, math.inf)
+            has_room = room.queues(needs) if use == _QUEUE else room.starts(needs, math.inf)
             return has_room and needs.may_use(traits, now)
 
         for _, room, _, _, rank in shortlist.fits(takes, needs.memory, apart, budget):
             node = self._view.nodes[rank]
-            if use is not _Use.START or room.starts(needs, node.busy_until - now):
+            if rank != shunned and (use != _START or room.starts(needs, node.busy_until - now)):
                 yield node
 
     def _by_holders(
@@ -206,7 +201,7 @@ class Matchmaker:
         return common, rare
 
     def _shortlist(
-        self, needs: Needs, profile: Profile, use: _Use, common: dict[str, int], caches: tuple[Caches, ...]
+        self, needs: Needs, profile: Profile, use: int, common: dict[str, int], caches: tuple[Caches, ...]
     ) -> Shortlist:
         lens = profile.lens
         rough = 0 if "requestmemory" in lens.names else max(0, needs.memory.bit_length() - 2)
@@ -221,15 +216,13 @@ class Matchmaker:
         return self._shortlists.setdefault(key, Shortlist(self._partitions[seen_as], profile, *least))
 
     def _describe(
-        self, lens: Lens, use: _Use, files: dict[str, int], caches: tuple[Caches, ...], node: Node
+        self, lens: Lens, use: int, files: dict[str, int], caches: tuple[Caches, ...], node: Node
     ) -> tuple[Look, Fit] | None:
-        if use is _Use.EMPTY:
+        if use == _EMPTY:
             room, memory = Room(node.ad["gpus"], node.ad["cores"], 0, 0, ()), node.ad["memory"]
-        elif (left := self._ranking.room(node.rank)) and (
-            left.cores if use is _Use.START else left.queue
-        ) > 0:
+        elif (left := self._ranking.room(node.rank)) and (left.cores if use == _START else left.queue) > 0:
             room, memory = left, node.memory
         else:
             return None
-        look = lens.look(node, self._bytes(node.rank, files, caches), self._now, use is _Use.EMPTY)
-        return look, (room.fullness if use is _Use.QUEUE else 0, room, node.traits, memory, node.rank)
+        look = lens.look(node, self._bytes(node.rank, files, caches), self._now, use == _EMPTY)
+        return look, (room.fullness if use == _QUEUE else 0, room, node.traits, memory, node.rank)

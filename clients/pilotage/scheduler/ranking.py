@@ -23,7 +23,7 @@ class Room(NamedTuple):
     @classmethod
     def of(cls, node: Node, reserved: Kind | None) -> "Room":
         # A wide unit waits here, where it can reserve a node, and not in an agent's queue.
-        return cls(node.gpus, node.cores, node.queue, max(1, node.ad["cores"] // 2), reserved or ())
+        return cls(node.gpus, node.cores, node.queue, node.ad["cores"] // 2 or 1, reserved or ())
 
     @property
     def fullness(self) -> float:
@@ -127,7 +127,7 @@ class Ranking:
 
     def has_place(self, needs: Needs, now: float, *, queued: bool) -> bool:
         if not queued:
-            return next(self._with_room(needs, now), None) is not None
+            return any(self._with_room(needs, now))
         rooms = (room for room in self._rooms.labels if room.queue and room.queues(needs))
         return any(True for room in rooms for _ in self._rooms.ranks(room, needs, now))
 
