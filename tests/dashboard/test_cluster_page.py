@@ -49,6 +49,7 @@ def test_the_link_logs_in_once_and_a_token_serves_too(page, racks):
 
     page.get_by_label("Token").fill(racks.as_role("viewer", "onlooker").token)
     page.keyboard.press("Enter")
+    expect(count(page, "up")).to_have_text("32")
     page.get_by_role("application").press("Enter")
     expect(region(page, "r1n01")).to_contain_text("4 cores")
     expect(page.get_by_role("button", name="Drain", exact=True)).to_have_count(0)

@@ -16,6 +16,7 @@ def test_a_failure_is_read_and_retried_and_the_rest_canceled(page, visit, cluste
     flaky = unit("a/b#?", f"test -e {fixed} || {{ echo '{MARKUP}' >&2; exit 3; }}")
     workload = submit(cluster, flaky, unit("slow", gate.command), unit("last", after=["slow"]), name=MARKUP)
     workload.wait("slow", state="running")
+    workload.wait(flaky["name"])
     visit(cluster)
     page.get_by_label("Find hosts").fill(workload.unit("slow")["host"])
     page.keyboard.press("Enter")

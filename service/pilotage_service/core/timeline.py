@@ -1,17 +1,19 @@
 """Sums attempts into a grid of hosts by time, whose size is bounded however many there are."""
 
 import heapq
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, zip_longest
-from operator import add
+from operator import add, itemgetter
 from typing import Self, cast
 
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.overview import Lane, Span, Timeline
 
 Attempt = tuple[str, str, int, float, float, str]  # the values of a `Span`, in its order
+HOST, STARTED, _ENDED = itemgetter(1), itemgetter(3), itemgetter(4)
 
 _COLUMNS, _MOST_LANES = 256, 48
 _MOST_SPANS, _SLOWEST = 2000, 10
@@ -75,7 +77,7 @@ class Grid:
 
     def add(self, attempts: list[Attempt], latest: float) -> None:
         """Their hosts must have been added. Times are agents' own; those past `latest` are not believed."""
-        self.end = max(self.end, min(latest, max(attempt[4] for attempt in attempts)))
+        self.end = max(self.end, min(latest, max(map(_ENDED, attempts))))
         while (self.end - self.start) / self.step >= _COLUMNS:
             self.step *= 2
             self.strips = [strip.halved() for strip in self.strips]
@@ -85,8 +87,9 @@ class Grid:
             if not start <= started <= ended <= end:
                 started = min(max(started, start), end)
                 ended = min(max(ended, started), end)
-            strip, left, right = strips[hosts[host] // hosts_a_lane], started - start, ended - start
-            first, last = int(left := left / step), int(right := right / step)
+            strip = strips[hosts[host] // hosts_a_lane]
+            left, right = (started - start) / step, (ended - start) / step
+            first, last = math.floor(left), math.floor(right)
             if first == last:
                 strip.parts[first] += cores * (right - left)
             else:
@@ -98,7 +101,9 @@ class Grid:
                 strip.failed.add(last)
         self.count += len(attempts)
         self.spans = [*self.spans, *attempts] if self.count <= _MOST_SPANS else ()
-        self.slowest = heapq.nlargest(_SLOWEST, [*self.slowest, *attempts], key=lambda a: a[4] - a[3])
+        least = _length(self.slowest[-1]) if len(self.slowest) == _SLOWEST else -math.inf
+        rivals = [attempt for attempt in attempts if attempt[4] - attempt[3] > least]
+        self.slowest = heapq.nlargest(_SLOWEST, [*self.slowest, *rivals], key=_length)
 
     def describe(self) -> Timeline:
         columns, hosts = int((self.end - self.start) / self.step) + 1, list(self.hosts)
@@ -130,6 +135,10 @@ class Chart:
         default_factory=IdSet
     )  # units that have ended, with all their attempts in the grid
     counted: dict[int, int] = field(default_factory=dict)  # attempts in the grid, of units that had a mishap
+
+
+def _length(attempt: Attempt) -> float:
+    return attempt[4] - attempt[3]
 
 
 def _described(attempts: Sequence[Attempt]) -> list[Span]:

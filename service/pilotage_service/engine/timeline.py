@@ -8,7 +8,7 @@ from itertools import chain
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.overview import Timeline
 from pilotage_service.core.progress import still_here
-from pilotage_service.core.timeline import Attempt, Chart, Grid, in_natural_order
+from pilotage_service.core.timeline import HOST, STARTED, Attempt, Chart, Grid, in_natural_order
 from pilotage_service.core.work import Unit, Workload
 from pilotage_service.engine.leader import Leader
 from pilotage_service.store.workloads import read_spans
@@ -35,12 +35,11 @@ async def timeline_of(leader: Leader, workload: Workload) -> Timeline:
 
         grid = Grid(now, now)
         if batches := list(filter(None, ended + running)):
-            earliest = min(attempt[3] for attempt in chain(*batches))
-            start = min(max(earliest, workload.submitted - _MOST_SKEW), now + _MOST_SKEW)
-            chart.grid = chart.grid or Grid(start, start)
-            for host in in_natural_order(
-                {attempt[1] for attempt in chain(*batches)} - chart.grid.hosts.keys()
-            ):
+            if not chart.grid:
+                earliest = min(map(STARTED, chain(*batches)))
+                start = min(max(earliest, workload.submitted - _MOST_SKEW), now + _MOST_SKEW)
+                chart.grid = Grid(start, start)
+            for host in in_natural_order(set(map(HOST, chain(*batches))) - chart.grid.hosts.keys()):
                 nodes = leader.state.cluster.nodes_of.get(host, ())
                 chart.grid.add_host(host, sum(len(node.hardware.cores) for node in nodes) or None)
         if chart.grid:

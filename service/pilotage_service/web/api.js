@@ -29,7 +29,9 @@ export const get = async (path, query) => (await request("GET", path, { query })
 export const post = async (path, body) => (await request("POST", path, { body })).json();
 
 export async function request(method, path, { query = {}, body, signal, accept = "*/*", secret } = {}) {
-  const pairs = Object.entries(query).flatMap(([name, values]) => [values ?? []].flat().map((value) => [name, value]));
+  const pairs = Object.entries(query).flatMap(([name, values]) =>
+    [values ?? []].flat().map((value) => [name, value]),
+  );
   const headers = { Authorization: `Bearer ${secret ?? session()?.token}`, Accept: accept };
   if (body) headers["Content-Type"] = "application/json";
   const options = { method, headers, signal, cache: "no-store", body: body && JSON.stringify(body) };

@@ -25,7 +25,10 @@ export function clusterPage(root, signal) {
   const workloads = feed(() => get("workloads", { state: "active", limit: 5 }));
   const pilots = feed(() => get("pilots", { limit: 3 }));
   const node = ofOneNode(loadNode);
-  const nodeHistory = ofOneNode(async ({ rank }) => ({ rank, ...(await get("history", { targets: rank, limit: 20 })) }));
+  const nodeHistory = ofOneNode(async ({ rank }) => ({
+    rank,
+    ...(await get("history", { targets: rank, limit: 20 })),
+  }));
 
   function select(nodes, options) {
     cluster.select(nodes, options);
@@ -48,12 +51,25 @@ export function clusterPage(root, signal) {
 
   function drawCards() {
     if (!overview.states) return;
-    const actions = { onClear: () => select([]), onChange: () => reload(summary, history, node, nodeHistory) };
+    const actions = {
+      onClear: () => select([]),
+      onChange: () => reload(summary, history, node, nodeHistory),
+    };
     show(tiles, totals(map.state, chooseState));
-    show(side, selected.length
-      ? selectionCard(selected, node.value, nodeHistory.value, actions)
-      : [workloads.value && workloadsCard(workloads.value.workloads), pilots.value && pilotsCard(pilots.value.pilots)]);
-    show(below, summary.value && outOfServiceCard(summary.value.groups, pick), history.value && historyCard(history.value.history));
+    show(
+      side,
+      selected.length
+        ? selectionCard(selected, node.value, nodeHistory.value, actions)
+        : [
+            workloads.value && workloadsCard(workloads.value.workloads),
+            pilots.value && pilotsCard(pilots.value.pilots),
+          ],
+    );
+    show(
+      below,
+      summary.value && outOfServiceCard(summary.value.groups, pick),
+      history.value && historyCard(history.value.history),
+    );
   }
 
   let active = "";
@@ -63,10 +79,12 @@ export function clusterPage(root, signal) {
       selected = cluster.selected;
       map.arrange();
     } else if (message.states || message.load) map.draw();
-    if (message.states || "history" in message) [summary, history, nodeHistory].forEach((each) => each.refresh());
+    if (message.states || "history" in message)
+      [summary, history, nodeHistory].forEach((each) => each.refresh());
     if (message.pilots) pilots.refresh();
     // The stream has their counts, so the list is asked for only when one comes or goes.
-    if (active !== (active = activeIn(overview.workloads)) || !workloads.value || message.type === "snapshot") workloads.refresh();
+    if (active !== (active = activeIn(overview.workloads)) || !workloads.value || message.type === "snapshot")
+      workloads.refresh();
     node.refresh();
     drawCards();
   };
@@ -75,6 +93,9 @@ export function clusterPage(root, signal) {
 const reload = (...feeds) => feeds.forEach((feed) => feed.reload());
 
 function activeIn(workloads) {
-  const isActive = (counts) => Object.keys(counts).some((state) => !["done", "failed", "canceled"].includes(state));
-  return Object.entries(workloads).map(([id, counts]) => `${id} ${isActive(counts)}`).join();
+  const isActive = (counts) =>
+    Object.keys(counts).some((state) => !["done", "failed", "canceled"].includes(state));
+  return Object.entries(workloads)
+    .map(([id, counts]) => `${id} ${isActive(counts)}`)
+    .join();
 }

@@ -20,7 +20,9 @@ export class Cluster {
   }
 
   at(idset) {
-    return ids(idset).map((rank) => this.nodes.get(rank)).filter(Boolean);
+    return ids(idset)
+      .map((rank) => this.nodes.get(rank))
+      .filter(Boolean);
   }
 
   where(test) {
@@ -49,7 +51,9 @@ export class Cluster {
     }
     const [named, known] = [patterns(text), new Set(this.where(Boolean).map((node) => node.host))];
     const hosts = new Set(named.flatMap(expand));
-    const words = named.filter((word) => !word.includes("[") && !known.has(word)).map((word) => word.toLowerCase());
+    const words = named
+      .filter((word) => !word.includes("[") && !known.has(word))
+      .map((word) => word.toLowerCase());
     return ({ host }) => hosts.has(host) || words.some((word) => host.toLowerCase().includes(word));
   }
 

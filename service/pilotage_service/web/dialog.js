@@ -26,12 +26,23 @@ export function ask(title, body, verb, act) {
       confirm.disabled = false;
     }
   };
-  const dialog = h("dialog", { class: "card", "aria-label": title, onclose: () => dialog.remove() },
-    h("form", { class: "stack", onsubmit },
+  const dialog = h(
+    "dialog",
+    { class: "card", "aria-label": title, onclose: () => dialog.remove() },
+    h(
+      "form",
+      { class: "stack", onsubmit },
       h("h2", {}, title),
       body,
       problem,
-      h("div", { class: "row end" }, button("Back", () => dialog.close()), confirm)));
+      h(
+        "div",
+        { class: "row end" },
+        button("Back", () => dialog.close()),
+        confirm,
+      ),
+    ),
+  );
   document.body.append(dialog);
   dialog.showModal();
 }

@@ -40,7 +40,8 @@ function assemble(element, props, children) {
 
 function assign(element, name, value) {
   if (typeof value === "function") element[name] = value;
-  else if (name === "style") element.style.cssText = value; // the security policy forbids the attribute
+  else if (name === "style")
+    element.style.cssText = value; // the security policy forbids the attribute
   else element.setAttribute(name, value === true ? "" : value);
 }
 

@@ -27,11 +27,17 @@ export class Feed {
     const [round, start] = [++this.#round, performance.now()];
     const isCurrent = () => round === this.#round && !this.signal.aborted;
     this.#isIdle = this.#isWanted = false;
-    const outcome = await this.load().then((value) => ({ value, error: undefined }), (error) => ({ error }));
+    const outcome = await this.load().then(
+      (value) => ({ value, error: undefined }),
+      (error) => ({ error }),
+    );
     if (!isCurrent()) return;
     Object.assign(this, outcome);
     this.#isWanted ||= [0, 503].includes(this.error?.status);
-    const rest = Math.min(Math.max(REST_FACTOR * (performance.now() - start), this.error ? 2000 : LEAST_REST_MS), MOST_REST_MS);
+    const rest = Math.min(
+      Math.max(REST_FACTOR * (performance.now() - start), this.error ? 2000 : LEAST_REST_MS),
+      MOST_REST_MS,
+    );
     setTimeout(() => {
       if (!isCurrent()) return;
       this.#isIdle = true;

@@ -1,7 +1,12 @@
 // Numbers and times, as people read them.
 
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
-const PERIODS = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
+const PERIODS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "min"],
+  [1, "s"],
+];
 
 export const number = (value) => NUMBER.format(value < 100 ? value : Math.round(value));
 
@@ -14,7 +19,8 @@ export const percent = (part, whole) => `${whole ? Math.floor((100 * part) / who
 export const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
 export function duration(seconds) {
-  if (seconds < 0.9995) return seconds > 0 ? `${Number((seconds * 1000).toPrecision(seconds < 0.1 ? 2 : 3))} ms` : "0 s";
+  if (seconds < 0.9995)
+    return seconds > 0 ? `${Number((seconds * 1000).toPrecision(seconds < 0.1 ? 2 : 3))} ms` : "0 s";
   if (seconds < 10) return `${number(seconds)} s`;
   const whole = Math.round(seconds);
   const index = PERIODS.findIndex(([size]) => whole >= size);

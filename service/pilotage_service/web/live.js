@@ -40,7 +40,7 @@ export async function follow(signal, onNews, onBreak) {
 async function* lines(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const parts = chunk.value.split("\n");
     parts[0] = rest + parts[0];
     rest = parts.pop();

@@ -16,7 +16,9 @@ import { workloadPage } from "./workload-page.js";
 import { workloadsPage } from "./workloads-page.js";
 
 const main = document.querySelector("main");
-const [link, outage, who, leave, theme] = ["link", "outage", "who", "leave", "theme"].map((id) => document.getElementById(id));
+const [link, outage, who, leave, theme] = ["link", "outage", "who", "leave", "theme"].map((id) =>
+  document.getElementById(id),
+);
 
 let [stream, visit] = [new AbortController(), new AbortController()];
 let tellPage = null;
@@ -44,7 +46,8 @@ function enter() {
 
 function openPage() {
   const [, section = "", id] = location.hash.match(/^#\/(workloads|pilots)(?:\/(\d+))?$/) ?? [];
-  const page = section === "workloads" ? (id ? workloadPage : workloadsPage) : section ? pilotsPage : clusterPage;
+  const page =
+    section === "workloads" ? (id ? workloadPage : workloadsPage) : section ? pilotsPage : clusterPage;
   for (const tab of document.querySelectorAll("nav a")) {
     tab.ariaCurrent = tab.hash === `#/${section}` ? "page" : null;
     if (tab.ariaCurrent) document.title = `${tab.textContent} · Pilotage`;
@@ -90,7 +93,10 @@ function logOut(why) {
 }
 
 leave.onclick = () =>
-  request("DELETE", "session").then(() => logOut(), (error) => logOut(`The session ends only in this browser: ${error.message}.`));
+  request("DELETE", "session").then(
+    () => logOut(),
+    (error) => logOut(`The session ends only in this browser: ${error.message}.`),
+  );
 setUpTheme(theme);
 addEventListener("sessionend", () => tellPage && logOut("The session has ended."));
 addEventListener("hashchange", navigate);

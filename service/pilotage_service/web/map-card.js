@@ -14,7 +14,12 @@ export class MapCard {
   /** Only nodes in this state are found. */
   state = null;
   #map = new NodeMap();
-  #search = h("input", { type: "search", placeholder: PLACEHOLDER, "aria-label": "Find hosts", spellcheck: "false" });
+  #search = h("input", {
+    type: "search",
+    placeholder: PLACEHOLDER,
+    "aria-label": "Find hosts",
+    spellcheck: "false",
+  });
   #found = h("span", { class: "row", "aria-live": "polite" });
   #readout = h("span", { id: "map-readout", class: "readout faint small", "aria-live": "polite" }, HINT);
   #keys = h("span", { class: "row" });
@@ -25,10 +30,17 @@ export class MapCard {
   constructor(cluster, select, signal) {
     Object.assign(this, { cluster, select });
     this.#empty.hidden = true;
-    listenToMap(this.#map, select, (node) => show(this.#readout, node ? `${node.host}: ${markOf(node)}, rank ${node.rank}` : HINT));
+    listenToMap(this.#map, select, (node) =>
+      show(this.#readout, node ? `${node.host}: ${markOf(node)}, rank ${node.rank}` : HINT),
+    );
     this.#search.oninput = () => this.draw();
-    this.#search.addEventListener("keydown", ({ key }) => key === "Enter" && this.#isSearching && this.#selectFound());
-    const resized = new ResizeObserver(() => this.#map.width !== this.#map.element.clientWidth && requestAnimationFrame(rearrange));
+    this.#search.addEventListener(
+      "keydown",
+      ({ key }) => key === "Enter" && this.#isSearching && this.#selectFound(),
+    );
+    const resized = new ResizeObserver(
+      () => this.#map.width !== this.#map.element.clientWidth && requestAnimationFrame(rearrange),
+    );
     const rearrange = () => this.#map.width !== undefined && this.arrange();
     resized.observe(this.#map.element);
     signal.addEventListener("abort", () => resized.disconnect());
@@ -40,11 +52,14 @@ export class MapCard {
     this.#empty.hidden = this.cluster.nodes.size > 0;
     this.#footer.hidden = this.#map.canvas.hidden = !this.#empty.hidden;
     this.#map.arrange([...this.cluster.nodes.values()]);
-    show(this.#keys, MARK_NAMES.map((name) => {
-      const mark = drawMark(name, 32);
-      mark.style.width = "14px";
-      return h("span", { class: "key" }, mark, name);
-    }));
+    show(
+      this.#keys,
+      MARK_NAMES.map((name) => {
+        const mark = drawMark(name, 32);
+        mark.style.width = "14px";
+        return h("span", { class: "key" }, mark, name);
+      }),
+    );
     this.draw();
   }
 
@@ -52,7 +67,9 @@ export class MapCard {
     try {
       this.cluster.find(this.#search.value, this.state);
       const count = this.#isSearching && this.cluster.where((node) => node.isFound).length;
-      const offer = count ? button(`Select ${counted(count, "node")}`, () => this.#selectFound()) : "No node matches.";
+      const offer = count
+        ? button(`Select ${counted(count, "node")}`, () => this.#selectFound())
+        : "No node matches.";
       show(this.#found, this.#isSearching && offer);
     } catch (error) {
       for (const node of this.cluster.nodes.values()) node.isFound = false;

@@ -48,7 +48,10 @@ function listenToKeys(map, select, point) {
   map.canvas.onfocus = () => here() && goTo(here());
   map.canvas.onkeydown = (event) => {
     const [{ cells }, cell] = [map.layout, here()];
-    const next = ARROWS[event.key] ? neighbour(cells, cell, ARROWS[event.key]) : { Home: cells[0], End: cells.at(-1) }[event.key];
+    if (!cell) return;
+    const next = ARROWS[event.key]
+      ? neighbour(cells, cell, ARROWS[event.key])
+      : { Home: cells[0], End: cells.at(-1) }[event.key];
     if (next) {
       goTo(next);
       cursor.scrollIntoView({ block: "nearest" });
@@ -80,11 +83,16 @@ const boxOf = (one, other = one) => ({
 
 const within = ({ cells, pitch }, box) =>
   cells
-    .filter(({ x, y }) => x + pitch > box.x && x <= box.x + box.width && y + pitch > box.y && y <= box.y + box.height)
+    .filter(
+      ({ x, y }) =>
+        x + pitch > box.x && x <= box.x + box.width && y + pitch > box.y && y <= box.y + box.height,
+    )
     .map((cell) => cell.node);
 
 const labelAt = ({ blocks }, { x, y }) =>
-  blocks.find((block) => x >= block.x && x < block.x + block.width && y >= block.y && y < block.y + LABEL_HEIGHT);
+  blocks.find(
+    (block) => x >= block.x && x < block.x + block.width && y >= block.y && y < block.y + LABEL_HEIGHT,
+  );
 
 function place(element, { x, y, width, height }) {
   Object.assign(element.style, { left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` });

@@ -21,7 +21,8 @@ export function layOut(nodes, width) {
       node,
       x: x + (index % columns) * layout.pitch,
       y: y + LABEL_HEIGHT + Math.floor(index / columns) * layout.pitch,
-    })));
+    })),
+  );
   return { ...layout, cells };
 }
 
@@ -36,7 +37,8 @@ function groupsOf(nodes) {
       // The letter between a rack's number and its nodes' says nothing about the rack.
       const rack = splitHost(members[0].host)[0].replace(/(?<=\d)[a-z]$|[-_.]$/, "");
       return { members, label: (isWhole && rack) || members[0].host };
-    }));
+    }),
+  );
 }
 
 /** A block's width is a power of two: that of a square, `rounded`. */
@@ -58,6 +60,9 @@ function flow(groups, pitch, width, rounded) {
 /** Widens the gaps, by the same amount in every line, until the fullest line reaches the edge. */
 function spread(blocks, width) {
   const lines = [...Map.groupBy(blocks, (block) => block.y).values()];
-  const slack = Math.min(3 * GAP, ...lines.map((line) => (width - line.at(-1).x - line.at(-1).width) / Math.max(line.length - 1, 1)));
+  const slack = Math.min(
+    3 * GAP,
+    ...lines.map((line) => (width - line.at(-1).x - line.at(-1).width) / Math.max(line.length - 1, 1)),
+  );
   for (const line of lines) line.forEach((block, index) => (block.x += Math.floor(index * slack)));
 }

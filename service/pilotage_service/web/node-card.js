@@ -28,10 +28,17 @@ export function selectionCard(nodes, details, history, { onClear, onChange }) {
     return card(host, [badge(state), clear], verbs, details?.rank === rank && describe(details), past);
   }
   const states = [...Map.groupBy(nodes, (node) => node.state)];
-  return card(`${counted(nodes.length, "node")} selected`, clear,
+  return card(
+    `${counted(nodes.length, "node")} selected`,
+    clear,
     h("code", {}, clipped(hostsOf(nodes), 300)),
-    h("div", { class: "row" }, states.map(([state, members]) => badge(state, `${number(members.length)} ${state}`))),
-    verbs);
+    h(
+      "div",
+      { class: "row" },
+      states.map(([state, members]) => badge(state, `${number(members.length)} ${state}`)),
+    ),
+    verbs,
+  );
 }
 
 function describe({ rank, cores, gpus, properties, pilot, online, holds, exclusions, windows, occupants }) {
@@ -44,11 +51,36 @@ function describe({ rank, cores, gpus, properties, pilot, online, holds, exclusi
   const until = (time) => time && [" until ", h("time", {}, moment(time))];
   const hidden = occupants.count - occupants.units.length;
   return [
-    h("dl", { class: "facts" }, Object.entries(facts).map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)])),
-    section("Excluded", exclusions.map((row) => entry(row.reason || "no reason given", row.actor, ", ", ago(row.since, now())))),
-    section("Holds", holds.map((hold) => entry(hold.reason || "no reason given", hold.holder, ", ", ago(hold.since, now()), until(hold.until)))),
-    section("Maintenance windows", windows.map((row) => entry(row.reason || "no reason given", `${row.holder}, from `, h("time", {}, moment(row.at)), until(row.until)))),
-    section("Units", [...occupants.units.map(unitEntry), ...(hidden ? [entry(`and ${number(hidden)} more`)] : [])]),
+    h(
+      "dl",
+      { class: "facts" },
+      Object.entries(facts).map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]),
+    ),
+    section(
+      "Excluded",
+      exclusions.map((row) => entry(row.reason || "no reason given", row.actor, ", ", ago(row.since, now()))),
+    ),
+    section(
+      "Holds",
+      holds.map((hold) =>
+        entry(hold.reason || "no reason given", hold.holder, ", ", ago(hold.since, now()), until(hold.until)),
+      ),
+    ),
+    section(
+      "Maintenance windows",
+      windows.map((row) =>
+        entry(
+          row.reason || "no reason given",
+          `${row.holder}, from `,
+          h("time", {}, moment(row.at)),
+          until(row.until),
+        ),
+      ),
+    ),
+    section("Units", [
+      ...occupants.units.map(unitEntry),
+      ...(hidden ? [entry(`and ${number(hidden)} more`)] : []),
+    ]),
   ];
 }
 
@@ -56,11 +88,14 @@ const unitEntry = ({ workload, name, owner, state, cores, started }) =>
   entry(
     h("a", { href: `#/workloads/${workload}` }, name ?? `a unit of workload ${workload}`),
     `${owner}, ${counted(cores, "core")}, `,
-    state === "running" && started ? `running for ${duration(Math.round(now() - started))}` : state);
+    state === "running" && started ? `running for ${duration(Math.round(now() - started))}` : state,
+  );
 
-const pastEntry = ({ action, reason, actor, time }) => entry(reason ? `${action}: ${reason}` : action, actor, ", ", ago(time, now()));
+const pastEntry = ({ action, reason, actor, time }) =>
+  entry(reason ? `${action}: ${reason}` : action, actor, ", ", ago(time, now()));
 
 const entry = (what, ...detail) => h("li", {}, what, h("div", { class: "faint small" }, detail));
 
 const section = (title, entries) =>
-  entries.length > 0 && h("div", { class: "stack tight" }, h("h3", {}, title), h("ul", { class: "entries" }, entries));
+  entries.length > 0 &&
+  h("div", { class: "stack tight" }, h("h3", {}, title), h("ul", { class: "entries" }, entries));

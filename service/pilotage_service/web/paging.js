@@ -21,14 +21,23 @@ export class PagedFeed extends Feed {
   /** Buttons that show all, or only those in one state. */
   stateButtons(states) {
     return [undefined, ...states].map((state) =>
-      button(state ?? "all", () => this.filter({ state }), { "aria-pressed": `${state === this.query.state}` }));
+      button(state ?? "all", () => this.filter({ state }), {
+        "aria-pressed": `${state === this.query.state}`,
+      }),
+    );
   }
 
   pageButtons() {
     const [trail, next] = [this.#trail, this.value?.next ?? null];
-    return (trail.length > 0 || next !== null) && h("div", { class: "row end" },
-      button("Previous", () => this.#turn(trail.slice(0, -1)), { disabled: !trail.length }),
-      button("Next", () => this.#turn([...trail, next]), { disabled: next === null }));
+    return (
+      (trail.length > 0 || next !== null) &&
+      h(
+        "div",
+        { class: "row end" },
+        button("Previous", () => this.#turn(trail.slice(0, -1)), { disabled: !trail.length }),
+        button("Next", () => this.#turn([...trail, next]), { disabled: next === null }),
+      )
+    );
   }
 
   #turn(trail) {

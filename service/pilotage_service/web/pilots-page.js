@@ -16,11 +16,20 @@ export function pilotsPage(root, signal) {
   function draw() {
     const headings = ["Pilot", "Site", "State", "Size", "Time left", "Owner", "Requested", "Reason"];
     const rows = pilots.value?.pilots.map(pilotRow);
-    show(root,
-      rows && card("Pilots", pilots.stateButtons(["active", "queued", "failed"]),
-        rows.length ? table(headings, rows) : note("There are none. ", h("code", {}, "pilotage pilot start"), " requests one."),
-        pilots.pageButtons()),
-      sites.value?.sites.length > 0 && card("Sites", null, table(["Site", "Launcher", "State", "Paused"], sites.value.sites.map(siteRow))));
+    show(
+      root,
+      rows &&
+        card(
+          "Pilots",
+          pilots.stateButtons(["active", "queued", "failed"]),
+          rows.length
+            ? table(headings, rows)
+            : note("There are none. ", h("code", {}, "pilotage pilot start"), " requests one."),
+          pilots.pageButtons(),
+        ),
+      sites.value?.sites.length > 0 &&
+        card("Sites", null, table(["Site", "Launcher", "State", "Paused"], sites.value.sites.map(siteRow))),
+    );
   }
 
   return () => {
@@ -32,9 +41,16 @@ export function pilotsPage(root, signal) {
 export function timeLeft({ state, expires, walltime }) {
   if (state !== "active" || !expires) return null;
   const left = Math.max(0, expires - now());
-  return h("div", { class: "stack tight" },
-    h("div", { class: "bar", "aria-hidden": "true" }, h("span", { class: "active", style: `width: ${(100 * left) / walltime}%` })),
-    h("span", { class: "faint small" }, `${duration(Math.round(left))} left of ${duration(walltime)}`));
+  return h(
+    "div",
+    { class: "stack tight" },
+    h(
+      "div",
+      { class: "bar", "aria-hidden": "true" },
+      h("span", { class: "active", style: `width: ${(100 * left) / walltime}%` }),
+    ),
+    h("span", { class: "faint small" }, `${duration(Math.round(left))} left of ${duration(walltime)}`),
+  );
 }
 
 const pilotRow = (pilot) => [
@@ -45,7 +61,12 @@ const pilotRow = (pilot) => [
   timeLeft(pilot),
   pilot.owner,
   ago(pilot.requested, now()),
-  h("div", { class: "stack tight" }, pilot.reason, pilot.stderr && !pilot.reason?.includes(pilot.stderr.trim()) && outputBox(pilot.stderr)),
+  h(
+    "div",
+    { class: "stack tight" },
+    pilot.reason,
+    pilot.stderr && !pilot.reason?.includes(pilot.stderr.trim()) && outputBox(pilot.stderr),
+  ),
 ];
 
 const siteRow = ({ name, launcher, connected, paused }) => [

@@ -4,7 +4,8 @@ const STORED = "pilotage-theme";
 const system = matchMedia("(prefers-color-scheme: dark)");
 
 export function setUpTheme(toggle) {
-  const other = () => ((localStorage.getItem(STORED) ?? (system.matches ? "dark" : "light")) === "dark" ? "light" : "dark");
+  const other = () =>
+    (localStorage.getItem(STORED) ?? (system.matches ? "dark" : "light")) === "dark" ? "light" : "dark";
   const apply = () => {
     document.documentElement.dataset.theme = localStorage.getItem(STORED) ?? "";
     toggle.textContent = other() === "dark" ? "☾ Dark" : "☀ Light";

@@ -14,7 +14,9 @@ export function drawTimeline(timeline, width) {
   const axis = new Axis(timeline, width);
   const tracks = timeline.spans && timeline.lanes.length === timeline.hosts && tracksOf(timeline);
   const asBars = tracks && sum(tracks.map((lane) => lane.length)) <= MOST_TRACKS;
-  const { height, shapes, crosses, keys } = asBars ? asSpans(timeline, axis, tracks) : asShades(timeline, axis);
+  const { height, shapes, crosses, keys } = asBars
+    ? asSpans(timeline, axis, tracks)
+    : asShades(timeline, axis);
   const label = `${counted(timeline.attempts, "attempt")} on ${counted(timeline.hosts, "node")}`;
   if (crosses.length) keys.push(keyOf("failed", crossesAt([[9, 6]])));
   return { chart: axis.chart(label, height, shapes, crossesAt(crosses)), keys };
@@ -40,7 +42,11 @@ function asSpans(timeline, axis, tracks) {
     shapes.push(laneBox(axis, top, height), axis.label(top + height / 2, laneLabel(lane), lane.first));
     tracks[index].forEach((track, row) => {
       for (const { name, started, ended, outcome } of track) {
-        const [x, end, y] = [axis.x(started - timeline.start), axis.x(ended - timeline.start), top + row * pitch];
+        const [x, end, y] = [
+          axis.x(started - timeline.start),
+          axis.x(ended - timeline.start),
+          top + row * pitch,
+        ];
         const box = { x, y: y + pitch * 0.1, width: Math.max(end - x - 1, 1), height: pitch * 0.8, rx: 1.5 };
         const title = svg("title", {}, `${name}: ${outcome}, ${duration(ended - started)}`);
         shapes.push(svg("rect", { class: `span ${outcome}`, ...box }, title));
@@ -67,10 +73,13 @@ function asShades(timeline, axis) {
     if (index % Math.ceil(LABEL_HEIGHT / pitch) === 0) {
       shapes.push(axis.label(top + pitch / 2 + 2, laneLabel(lane), `${lane.first} to ${lane.last}`));
     }
-    const shades = levelled(lane.busy, timeline).map((cores) => Math.min(SHADES, Math.ceil((SHADES * cores) / lane.size / fullest)));
+    const shades = levelled(lane.busy, timeline).map((cores) =>
+      Math.min(SHADES, Math.ceil((SHADES * cores) / lane.size / fullest)),
+    );
     for (let [from, to] = [0, 1]; from < shades.length; to++) {
       if (shades[to] === shades[from]) continue;
-      paths[shades[from]] += `M${axis.x(from * step)} ${top}H${axis.x(to * step)}v${pitch - 1}H${axis.x(from * step)}z`;
+      paths[shades[from]] +=
+        `M${axis.x(from * step)} ${top}H${axis.x(to * step)}v${pitch - 1}H${axis.x(from * step)}z`;
       from = to;
     }
     crosses.push(...lane.failed.map((column) => [axis.x((column + 0.5) * step), top + pitch / 2]));
@@ -87,7 +96,8 @@ export function levelled(busy, { start, end, step }) {
   return busy.with(-1, part > 0.05 ? busy.at(-1) / part : (busy.at(-2) ?? 0));
 }
 
-const laneBox = (axis, y, height) => svg("rect", { class: "lane", x: axis.left, y, width: axis.right - axis.left, height });
+const laneBox = (axis, y, height) =>
+  svg("rect", { class: "lane", x: axis.left, y, width: axis.right - axis.left, height });
 
 function crossesAt(points) {
   const d = points.map(([x, y]) => `M${x - 3} ${y - 3}l6 6m0-6l-6 6`).join("");
@@ -97,4 +107,9 @@ function crossesAt(points) {
 const swatch = (props) => svg("rect", { x: 1, y: 1, width: 16, height: 10, rx: 2, ...props });
 
 const keyOf = (meaning, shape) =>
-  h("span", { class: "key" }, svg("svg", { class: "chart", viewBox: "0 0 18 12", "aria-hidden": "true" }, shape), meaning);
+  h(
+    "span",
+    { class: "key" },
+    svg("svg", { class: "chart", viewBox: "0 0 18 12", "aria-hidden": "true" }, shape),
+    meaning,
+  );

@@ -6,7 +6,17 @@ import { Feed } from "./feed.js";
 import { now } from "./live.js";
 import { PagedFeed } from "./paging.js";
 import { button, note } from "./parts.js";
-import { causesCard, chartCards, failuresCard, figures, heading, outputBox, progressCard, slowestCard, titleOf } from "./workload-cards.js";
+import {
+  causesCard,
+  chartCards,
+  failuresCard,
+  figures,
+  heading,
+  outputBox,
+  progressCard,
+  slowestCard,
+  titleOf,
+} from "./workload-cards.js";
 import { retry, workloadButtons } from "./workload-verbs.js";
 
 const WAITING = ["waiting", "ready"];
@@ -14,7 +24,9 @@ const TAIL_BYTES = 8192;
 
 export function workloadPage(root, signal, id) {
   const path = `workloads/${id}`;
-  const [top, charts, rest] = ["stack", "stack", "pair"].map((name) => root.appendChild(h("div", { class: name })));
+  const [top, charts, rest] = ["stack", "stack", "pair"].map((name) =>
+    root.appendChild(h("div", { class: name })),
+  );
   const outputs = new Map(); // by unit and attempt
   const info = new Feed(signal, () => get(path), onInfo);
   const timeline = new Feed(signal, () => get(`${path}/timeline`), drawCharts);
@@ -50,7 +62,11 @@ export function workloadPage(root, signal, id) {
       draw();
     };
     const again = button("Retry this unit", () => retry(id, { numbers: `${unit.number}` }, onChange));
-    return [{ ontoggle: (event) => event.target.open && load() }, outputs.get(key)?.() ?? note("Loading…"), h("div", {}, again)];
+    return [
+      { ontoggle: (event) => event.target.open && load() },
+      outputs.get(key)?.() ?? note("Loading…"),
+      h("div", {}, again),
+    ];
   }
 
   function draw() {
@@ -59,15 +75,20 @@ export function workloadPage(root, signal, id) {
       return show(top, h("p", { class: "card problem", role: "alert" }, info.error?.message));
     }
     document.title = `${titleOf(info.value)} · Pilotage`;
-    show(top,
+    show(
+      top,
       heading(info.value, isMine() && workloadButtons(info.value, onChange)),
       figures(info.value, timeline.value, now()),
       progressCard(info.value),
       !isMine() && note("Only its owner and admins see its units."),
-      causes.value && causesCard("Why units wait", causes.value.causes));
-    show(rest,
-      failed.value && failuresCard(failed.value.units, info.value.counts.failed, unfolded, failed.pageButtons()),
-      timeline.value && slowestCard(timeline.value));
+      causes.value && causesCard("Why units wait", causes.value.causes),
+    );
+    show(
+      rest,
+      failed.value &&
+        failuresCard(failed.value.units, info.value.counts.failed, unfolded, failed.pageButtons()),
+      timeline.value && slowestCard(timeline.value),
+    );
     if (!charts.isConnected) root.append(charts, rest);
   }
 
@@ -84,9 +105,12 @@ export function workloadPage(root, signal, id) {
 /** Gives a function that draws the end of what the unit wrote. */
 async function readOutput(path, { name }) {
   const read = async (stream) => {
-    const response = await request("GET", `${path}/units/${encodeURIComponent(name)}/${stream}`, { query: { tail: TAIL_BYTES } });
+    const response = await request("GET", `${path}/units/${encodeURIComponent(name)}/${stream}`, {
+      query: { tail: TAIL_BYTES },
+    });
     return [stream, await response.text()];
   };
   const written = (await Promise.all(["stderr", "stdout"].map(read))).filter(([, text]) => text);
-  return () => (written.length ? written.map(([stream, text]) => [h("h3", {}, stream), outputBox(text)]) : outputBox(""));
+  return () =>
+    written.length ? written.map(([stream, text]) => [h("h3", {}, stream), outputBox(text)]) : outputBox("");
 }

@@ -10,14 +10,23 @@ import { titleOf } from "./workload-cards.js";
 export function workloadButtons(info, onChange) {
   const unfinished = (info.counts.failed ?? 0) + (info.counts.canceled ?? 0);
   const cancel = () =>
-    ask(`Cancel ${titleOf(info)}`, note("Running units are stopped, and no more start. Retry runs them again."), "Cancel the units", async () => {
-      const { units } = await post(`workloads/${info.id}/cancel`, {});
-      onChange();
-      return `Canceled ${counted(units, "unit")}.`;
-    });
+    ask(
+      `Cancel ${titleOf(info)}`,
+      note("Running units are stopped, and no more start. Retry runs them again."),
+      "Cancel the units",
+      async () => {
+        const { units } = await post(`workloads/${info.id}/cancel`, {});
+        onChange();
+        return `Canceled ${counted(units, "unit")}.`;
+      },
+    );
   return [
     button("Save report", () => saveReport(info.id).catch(tellRefusal)),
-    button(unfinished ? `Retry ${counted(unfinished, "unit")}` : "Retry", () => retry(info.id, {}, onChange), { disabled: !unfinished }),
+    button(
+      unfinished ? `Retry ${counted(unfinished, "unit")}` : "Retry",
+      () => retry(info.id, {}, onChange),
+      { disabled: !unfinished },
+    ),
     button("Cancel", cancel, { disabled: info.state !== "active" }),
   ];
 }

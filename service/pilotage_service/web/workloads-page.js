@@ -12,9 +12,18 @@ const HEADINGS = ["Id", "Name", "Owner", "State", "Progress", ">Done", ">Failed"
 export function workloadsPage(root, signal) {
   const list = new PagedFeed(signal, "workloads", { limit: 25 }, () => {
     const rows = list.value?.workloads.map(row);
-    show(root, rows && card("Workloads", list.stateButtons(["active", "done", "failed", "canceled"]),
-      rows.length ? table(HEADINGS, rows) : note("There are none. ", h("code", {}, "pilotage submit"), " starts one."),
-      list.pageButtons()));
+    show(
+      root,
+      rows &&
+        card(
+          "Workloads",
+          list.stateButtons(["active", "done", "failed", "canceled"]),
+          rows.length
+            ? table(HEADINGS, rows)
+            : note("There are none. ", h("code", {}, "pilotage submit"), " starts one."),
+          list.pageButtons(),
+        ),
+    );
   });
   return () => list.refresh();
 }
