@@ -34,9 +34,9 @@ def report(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the timeline as JSON instead.")] = False,
 ) -> None:
-    """Write a page with a workload's timeline, utilisation, and slowest and failed units.
+    """Write a workload's report, as one HTML page or as CSV.
 
-    A FILE that ends in .csv gets CSV.
+    The page has the timeline, utilisation, and slowest and failed units. A FILE that ends in .csv gets CSV.
     """
     if as_json and (as_csv or output):
         fail("--json goes with neither --csv nor --output", BAD_USAGE)
