@@ -91,16 +91,16 @@ class Partition:
 class Shortlist:
     """No unit that uses it needs less than `cores`, `gpus` and `memory`, so nodes with less do not count."""
 
-    __slots__ = ("_entries", "_least", "_profile", "_seen", "partition")
+    __slots__ = ("_entries", "_least", "_seen", "partition")
 
-    def __init__(self, partition: Partition, profile: Profile, cores: int, gpus: int, memory: int) -> None:
-        self.partition, self._profile, self._least = partition, profile, (cores, gpus, memory)
+    def __init__(self, partition: Partition, cores: int, gpus: int, memory: int) -> None:
+        self.partition, self._least = partition, (cores, gpus, memory)
         # Each cohort by its best node. An entry is void once the cohort's serial has moved on.
         self._entries: list[tuple[Order, Fit, int, Cohort]] = []
         self._seen = 0
 
-    def catch_up(self, budget: Budget) -> None:
-        partition, entries, profile = self.partition, self._entries, self._profile
+    def catch_up(self, profile: Profile, budget: Budget) -> None:
+        partition, entries = self.partition, self._entries
         partition.catch_up(budget)
         if self._seen == partition.serial:
             return

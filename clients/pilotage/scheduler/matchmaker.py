@@ -41,7 +41,6 @@ class Matchmaker:
         self._profiles = Profiles(ranks, self._node_reads, self._budget)
         self._journal = Journal()
         self._partitions: dict[Hashable, Partition] = {}
-        self._shortlists: dict[Hashable, Shortlist] = {}
         self._scored_apart = Counter[frozenset[str]]()
         self._forgotten = self._budget.spent
 
@@ -162,7 +161,7 @@ class Matchmaker:
         files = group.files if "cachedbytes" in profile.lens.names else {}
         common, rare = self._by_holders(files, caches) if files else ({}, {})
         shortlist = self._shortlist(needs, profile, use, common, caches)
-        shortlist.catch_up(budget)
+        shortlist.catch_up(profile, budget)
         apart = {}
         for rank, size in rare.items():
             if (place := shortlist.partition.places.get(rank)) and place[1][3] >= needs.memory:
@@ -207,13 +206,13 @@ class Matchmaker:
         rough = 0 if "requestmemory" in lens.names else max(0, needs.memory.bit_length() - 2)
         least = needs.cores, needs.gpus, needs.memory >> rough << rough
         seen_as = lens, use, (frozenset(common.items()), len(caches)) if common else None
-        if shortlist := self._shortlists.get(key := (profile, seen_as, least)):
+        if shortlist := profile.shortlists.get(key := (seen_as, least)):
             return shortlist
         if seen_as not in self._partitions:
             self._budget.check(len(self._view.nodes) >> 2)
             describe = partial(self._describe, lens, use, common, caches)
             self._partitions[seen_as] = Partition(self._view.nodes, self._journal, describe)
-        return self._shortlists.setdefault(key, Shortlist(self._partitions[seen_as], profile, *least))
+        return profile.shortlists.setdefault(key, Shortlist(self._partitions[seen_as], *least))
 
     def _describe(
         self, lens: Lens, use: int, files: dict[str, int], caches: tuple[Caches, ...], node: Node

@@ -1,9 +1,10 @@
 """Units that are equal on all that the expressions read share a `Profile`, and such nodes share a `Look`."""
 
+from collections import OrderedDict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pilotage.classad import Ad, Expression, Value, compiled
 from pilotage.protocol.queue import NodeAd, Ranks
@@ -11,6 +12,10 @@ from pilotage.scheduler import ads
 from pilotage.scheduler.budget import Budget
 from pilotage.scheduler.view import Group, Node
 
+if TYPE_CHECKING:
+    from pilotage.scheduler.cohorts import Shortlist
+
+_PROFILES_KEPT = 1024  # for units yet to come. A ready group holds on to its own
 _VARYING = ("cpus", "gpus", "memory", "timeleft", "cachedbytes")
 _OF_UNIT = ("requestcpus", "requestgpus", "requestmemory", "owner", "inputbytes")  # as `unit_ad` takes them
 
@@ -75,6 +80,7 @@ class Profile:
     lens: Lens
     ranks: tuple[Expression, Expression] | None
     verdicts: dict[Look, Verdict] = field(default_factory=dict)
+    shortlists: "dict[Hashable, Shortlist]" = field(default_factory=dict)
 
     def judge(self, look: Look, budget: Budget) -> Verdict:
         if verdict := self.verdicts.get(look):
@@ -107,7 +113,7 @@ class Profiles:
         self._node_reads, self._budget = node_reads, budget
         self._terms: dict[tuple[str | None, str | None], Terms] = {}
         self._lenses: dict[frozenset[str], Lens] = {}
-        self._by_key: dict[Hashable, Profile] = {}
+        self._by_key = OrderedDict[Hashable, Profile]()
         self._by_group: tuple[dict[Group, Profile], dict[Group, Profile]] = {}, {}
         self.reads_time = False
 
@@ -128,6 +134,9 @@ class Profiles:
         if not (profile := self._by_key.get(key := (lens, ranked, text, *compress(built_in, lens.of_unit)))):
             ranks = self._ranks if ranked else None
             profile = self._by_key[key] = Profile(ads.unit_ad(*built_in, given), lens, ranks)
+            if len(self._by_key) > _PROFILES_KEPT:
+                self._by_key.popitem(last=False)
+        self._by_key.move_to_end(key)
         return self._by_group[ranked].setdefault(group, profile)
 
     def forget(self, group: Group) -> None:
