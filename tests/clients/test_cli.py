@@ -163,3 +163,10 @@ def test_watching_a_workload_ends_when_it_does(cluster, gate):
         gate.open()
         assert "is done" in watch.stdout.read()
     assert watch.returncode == 0
+
+
+def test_help_starts_with_run_and_a_slip_gets_a_suggestion(service):
+    listed = re.findall(r"^  ([a-z]+) {2,}(.*)", output(service, "--help"), re.MULTILINE)
+    assert listed[0][0] == "run"
+    assert [name for name, summary in listed if summary.endswith("...")] == []
+    assert "did you mean 'drain'" in output(service, "drian", status=2)

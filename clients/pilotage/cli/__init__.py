@@ -1,6 +1,6 @@
 """The `pilotage` command.
 
-Every run imports each topic's module, so these import slow libraries inside the commands that use them.
+`--help` imports every command's module, so these import slow libraries inside the commands that use them.
 """
 
 import sys

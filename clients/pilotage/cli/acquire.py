@@ -13,10 +13,7 @@ if TYPE_CHECKING:
     from pilotage.protocol.acquire import Delta, Snapshot
     from pilotage.sdk.view import ResourceView
 
-app = typer.Typer()
 
-
-@app.command()
 def acquire(
     after: Annotated[
         str | None, typer.Option(metavar="CURSOR", help="Go on from this cursor. Implies --json.")

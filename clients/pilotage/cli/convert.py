@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 _LARGEST_FACTOR = 1e6
 
-app = typer.Typer()
-
 
 def _factor(text: str) -> float:
     with suppress(ValueError):
@@ -31,7 +29,6 @@ def _scale(what: str) -> Any:
     return typer.Option(parser=_factor, metavar="FACTOR", help=f"Multiply a trace's {what}. Default: 1.")
 
 
-@app.command()
 def convert(
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A workload file, a PMC DAG or a WfFormat trace.")
@@ -53,9 +50,10 @@ def convert(
     size_scale: Annotated[float | None, _scale("file sizes")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --to json.")] = False,
 ) -> None:
-    """Print a workload as JSON or as a pegasus-mpi-cluster (PMC) DAG. It needs no service.
+    """Print a workload as JSON or as a PMC DAG. It needs no service.
 
-    What PMC cannot express is refused by name. A WfFormat trace becomes a workload that replays it.
+    What pegasus-mpi-cluster (PMC) cannot express is refused by name. A WfFormat trace becomes a workload
+    that replays it.
     """
     from pilotage.formats import BadFile, WorkloadFile, clustering, pmc_file, pmc_writing
     from pilotage.formats.outline import Outline

@@ -26,10 +26,7 @@ To = Annotated[
 ]
 Force = Annotated[bool, typer.Option("--force", help="Let outputs overwrite files that differ.")]
 
-app = typer.Typer()
 
-
-@app.command()
 def fetch(
     workload: Workload,
     units: Units = None,

@@ -17,10 +17,7 @@ if TYPE_CHECKING:
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")  # all but tabs and line ends
 
-app = typer.Typer()
 
-
-@app.command()
 def logs(
     workload: Workload,
     units: Units = None,

@@ -21,10 +21,7 @@ PostJobRank = Annotated[
 
 _SHOWN_AROUND = 40  # characters each side of a syntax error
 
-app = typer.Typer()
 
-
-@app.command("eval")
 def evaluate(
     expressions: Annotated[list[str], typer.Argument(metavar="EXPR...", help="Put -- before the first.")],
     my: Annotated[
@@ -46,7 +43,6 @@ def evaluate(
         print("".join(map(_harmless, text)))
 
 
-@app.command()
 def ranks(
     pre_job_rank: PreJobRank = None, post_job_rank: PostJobRank = None, as_json: AsJson = False
 ) -> None:

@@ -19,10 +19,7 @@ if TYPE_CHECKING:
 _STATE_ORDER = ["up", "draining", "drained", "offline", "excluded"]
 _ROWS_A_STATE = 6  # only three states have reasons, so every state is on the screen
 
-app = typer.Typer()
 
-
-@app.command()
 def nodes(
     targets: SomeTargets = None, watch: Watch = False, full: Full = False, as_json: AsJson = False
 ) -> None:
@@ -69,7 +66,6 @@ def _node_row(groups: list["NodeGroup"], hosts: str, reason: str) -> list[Cell]:
     ]
 
 
-@app.command()
 def holds(targets: SomeTargets = None, full: Full = False, as_json: AsJson = False) -> None:
     """Show who holds or has excluded which hosts, and why."""
     with connect() as client:
@@ -106,7 +102,6 @@ def _print_holds(page: "HoldPage", full: bool) -> None:
     print_table(headings, rows, empty="No holds or exclusions.", full=full)
 
 
-@app.command()
 def history(
     targets: SomeTargets = None,
     limit: Annotated[int, typer.Option(min=1, max=MAX_PAGE, metavar="N", help="Entries to show.")] = 20,

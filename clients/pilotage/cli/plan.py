@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
 _PILOTS = 10  # at once, unless the site or the user says otherwise
 
-app = typer.Typer()
-
 
 def _count(help: str, least: int = 1, most: int = MAX_DEVICES) -> Any:
     return typer.Option(min=least, max=most, metavar="N", help=help)
@@ -27,7 +25,6 @@ def _time(help: str) -> Any:
     return typer.Option(parser=seconds, metavar="TIME", help=help)
 
 
-@app.command()
 def plan(
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A workload file, a PMC DAG or a WfFormat trace.")
@@ -46,7 +43,7 @@ def plan(
     full: Full = False,
     as_json: AsJson = False,
 ) -> None:
-    """Work out the pilots that a workload needs, and their core-hours.
+    """Work out the pilots and core-hours that a workload needs.
 
     With --cores and --walltime it needs no service. Options replace the site's limits.
     """

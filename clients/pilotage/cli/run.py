@@ -29,10 +29,7 @@ if TYPE_CHECKING:
 _WHAT_CHANGES = "the file, an input or the current folder has changed"
 _UNFETCHED = "unfetched"  # a file that marks a run whose outputs have yet to be fetched
 
-app = typer.Typer()
 
-
-@app.command()
 def run(
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A workload file, a PMC DAG or a WfFormat trace.")

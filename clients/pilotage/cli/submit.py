@@ -13,14 +13,11 @@ from pilotage.cli.output import BAD_USAGE, fail, print_json, say
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import counted, quoted
 
-app = typer.Typer()
-
 
 def _option(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
 
 
-@app.command()
 def submit(
     words: Annotated[list[str], typer.Argument(metavar="FILE | -- COMMAND...", show_default=False)],
     name: Annotated[

@@ -24,10 +24,7 @@ Holder = Annotated[
 ]
 Busy = Annotated[bool | None, typer.Option("--busy/--idle", help="Whether outside work is running there.")]
 
-app = typer.Typer()
 
-
-@app.command()
 def drain(
     targets: Targets,
     reason: Reason = None,
@@ -76,7 +73,6 @@ def _window(at: str | None, until: str | None) -> tuple[float | None, float | No
     return start if start > now else None, end
 
 
-@app.command()
 def undrain(
     targets: Targets,
     holder: Holder = None,
@@ -110,35 +106,30 @@ def _name_holders(client: "Client", targets: str) -> None:
         warn(f"`pilotage holds` shows {len(held) - _MOST_HOLDERS:,} more")
 
 
-@app.command()
 def exclude(targets: Targets, reason: Reason = None, as_json: AsJson = False) -> None:
     """Take nodes out of the set that requests may count on."""
     with connect() as client:
         _report(client, client.exclude(targets, reason), "Excluded", as_json)
 
 
-@app.command()
 def include(targets: Targets, reason: Reason = None, as_json: AsJson = False) -> None:
     """Put excluded nodes back. Their holds are kept."""
     with connect() as client:
         _report(client, client.include(targets, reason), "Included", as_json)
 
 
-@app.command()
 def online(targets: Targets, busy: Busy = None, as_json: AsJson = False) -> None:
     """Report that nodes without an agent are alive."""
     with connect() as client:
         _report(client, client.online(targets, busy=busy), "Reported online", as_json)
 
 
-@app.command()
 def offline(targets: Targets, busy: Busy = None, as_json: AsJson = False) -> None:
     """Report that nodes without an agent are dead."""
     with connect() as client:
         _report(client, client.offline(targets, busy=busy), "Reported offline", as_json)
 
 
-@app.command()
 def properties(
     targets: Targets,
     add: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Add it. Repeatable.")] = None,

@@ -49,10 +49,7 @@ _MOST_TELLING: list[list[UnitState]] = [
     ["done"],
 ]
 
-app = typer.Typer()
 
-
-@app.command()
 def status(
     workload: SomeWorkload = None,
     units: Units = None,
@@ -127,7 +124,6 @@ def _list_workloads(client: "Client", full: bool, as_json: bool) -> None:
         warn("there are older workloads; --full shows them")
 
 
-@app.command()
 def wait(
     workload: Workload,
     units: Units = None,
@@ -149,7 +145,6 @@ def wait(
     conclude(waited, timeout, as_json)
 
 
-@app.command()
 def explain(workload: Workload, units: Units = None, as_json: AsJson = False) -> None:
     """Say why units are not running, or why they failed."""
     from pilotage.cli.progress import print_causes
@@ -162,7 +157,6 @@ def explain(workload: Workload, units: Units = None, as_json: AsJson = False) ->
             print_causes(handle, explanation["causes"])
 
 
-@app.command()
 def cancel(workload: Workload, units: Units = None, as_json: AsJson = False) -> None:
     """Stop units, and those that depend on them."""
     with opened(workload, units) as handle:
@@ -171,7 +165,6 @@ def cancel(workload: Workload, units: Units = None, as_json: AsJson = False) -> 
     _report(reply, f"Canceled {counted(count, 'unit')}" if count else "Nothing was left to cancel.", as_json)
 
 
-@app.command()
 def retry(workload: Workload, units: Units = None, as_json: AsJson = False) -> None:
     """Run failed and canceled units again."""
     with opened(workload, units) as handle:
@@ -180,7 +173,6 @@ def retry(workload: Workload, units: Units = None, as_json: AsJson = False) -> N
     _report(reply, f"Retrying {counted(count, 'unit')}" if count else "None failed or was canceled.", as_json)
 
 
-@app.command()
 def close(workload: Workload, as_json: AsJson = False) -> None:
     """Let an open workload end: no more units will be added."""
     with opened(workload) as handle:
@@ -188,7 +180,6 @@ def close(workload: Workload, as_json: AsJson = False) -> None:
     _report(reply, f"Closed workload {reply['id']} ({reply['name']})", as_json)
 
 
-@app.command()
 def delete(workload: Workload, as_json: AsJson = False) -> None:
     """Forget a workload that has ended, and free its output."""
     with opened(workload) as handle:

@@ -6,14 +6,9 @@ as PMC's workers would.
 
 import typer
 
-app = typer.Typer()
 
-
-@app.command(
-    context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False
-)
 def pmc(context: typer.Context) -> None:
-    """Run a DAG of pegasus-mpi-cluster, with its flags and its output."""
+    """Run a pegasus-mpi-cluster DAG, with its flags and output."""
     import os
 
     from pilotage.cli.pmc.options import parse
