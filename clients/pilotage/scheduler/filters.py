@@ -20,10 +20,13 @@ class Traits(NamedTuple):
     pilot: int
     values: tuple[str, ...]
 
-    @classmethod
-    def of(cls, ad: NodeAd) -> "Traits":
+    @staticmethod
+    def of(ad: NodeAd) -> "Traits":
         closes = math.inf if ad["closes"] is None else ad["closes"]
-        return cls(closes, ad["pilot"] or NO_PILOT, tuple(ad["values"]))
+        return _shared_traits(closes, ad["pilot"] or NO_PILOT, tuple(ad["values"]))
+
+
+_shared_traits = lru_cache(4096)(Traits)  # sorted lists compare one object with itself at once
 
 
 class Filter(NamedTuple):

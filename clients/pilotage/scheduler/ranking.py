@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left, insort
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
 from pilotage.scheduler.filters import Traits
@@ -20,10 +21,10 @@ class Room(NamedTuple):
     widest_queued: int
     reserved: Kind | tuple[()]
 
-    @classmethod
-    def of(cls, node: Node, reserved: Kind | None) -> "Room":
+    @staticmethod
+    def of(node: Node, reserved: Kind | None) -> "Room":
         # A wide unit waits here, where it can reserve a node, and not in an agent's queue.
-        return cls(node.gpus, node.cores, node.queue, node.ad["cores"] // 2 or 1, reserved or ())
+        return _shared_room(node.gpus, node.cores, node.queue, node.ad["cores"] // 2 or 1, reserved or ())
 
     @property
     def fullness(self) -> float:
@@ -46,6 +47,9 @@ class Room(NamedTuple):
         if not self.reserved or needs.priority > self.reserved.priority:
             return True
         return self.reserved.gpus > self.gpus and not needs.gpus
+
+
+_shared_room = lru_cache(4096)(Room)  # as for traits
 
 
 class Shelves(Generic[Label]):
