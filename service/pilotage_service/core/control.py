@@ -95,6 +95,7 @@ def delete(state: State, row: WorkloadRow) -> None:
         raise Conflict(f"workload {row.id} is still active; cancel it first")
     if workload:
         workload.state = "deleted"
+        state.changed.pop(workload, None)  # its last changes may be uncommitted, and now need no rows
         state.workloads.pop(row.id).drop_units()
     state.out.workloads[row.id] = row._replace(state="deleted")
     forget_keys(state, row.id)

@@ -67,5 +67,6 @@ def tick(state: State, lost_after: float, hosted: Propose | None = None) -> None
     if hosted and not state.queues.has_changes:
         place(state, hosted(None, state.now))
     for workload in list(state.workloads.values()):
-        if workload.state != "active" and state.now - workload.last_used > KEEP_FINISHED_SECONDS:
+        is_stale = workload.state != "active" and state.now - workload.last_used > KEEP_FINISHED_SECONDS
+        if is_stale and workload not in state.changed:
             state.workloads.pop(workload.id).drop_units()

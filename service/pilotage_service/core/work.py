@@ -240,7 +240,8 @@ class Workload:
     def drop_units(self) -> None:
         """As it leaves memory. Its units refer back to it, and the collector seldom looks at them."""
         self.live = False
-        for held in (self.units, self.entries, self.named, self.arrays, self.followers, self.any_followers):
+        followers = self.followers, self.any_followers, self.each_followers
+        for held in (self.units, self.entries, self.named, self.arrays, *followers):
             held.clear()
 
     def counts(self, numbers: IdSet | None = None) -> dict[UnitState, int]:
