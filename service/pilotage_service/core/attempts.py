@@ -90,7 +90,7 @@ def stop_avoiding(state: State) -> None:
     avoiding = state.queues.avoiding
     while avoiding and avoiding[0][0] <= state.now:
         unit = avoiding.popleft()[1]
-        if unit.state == "ready" and unit.avoid is not None:
+        if unit.avoid is not None:
             with state.queues.regrouping(unit):
                 unit.avoid = None
 

@@ -87,7 +87,7 @@ def declare(state: State, actor: str, resources: Resources) -> Changed:
         detail = f"{counted(len(new), 'node')}: {len(shape.grown):,} added, {len(shape.shrunk):,} removed"
         detail += f", {len(altered):,} changed"
         state.record(actor, "inventory", hosts, "", detail)
-        announce(state, reseated, shape)
+        announce(state, reseated | (changed & new), shape)
         cluster.document()  # so that the first subscriber does not wait for it
     return {"seq": state.announced.seq, "changed": str(changed)}
 

@@ -43,7 +43,7 @@ class Reasons:
                     self._why_waiting[unit.entry] = _awaited(unit)
                 return self._why_waiting[unit.entry]
             case "ready":
-                kind = unit.needs, allowed_pilots(unit)
+                kind = _kind(unit)
                 if kind not in self._why_unplaced:
                     if len(self._why_unplaced) >= self._most_kinds:
                         return "waits for a node; `explain` with its name says why", []
@@ -56,6 +56,10 @@ class Reasons:
             case "staging_out":
                 return "its outputs are being stored", []
         return unit.reason or "", []
+
+    def has_looked_at(self, unit: Unit) -> bool:
+        """Whether a ready unit got a reason of its own, which only so many kinds do."""
+        return _kind(unit) in self._why_unplaced
 
     def is_stuck(self, numbers: IdSet) -> bool:
         """Whether none of these is on a node, and the first that is ready fits none."""
@@ -87,10 +91,8 @@ def explain(state: State, workload: Workload, numbers: IdSet) -> Explanation:
         left = members & numbers
         while left:
             unit = workload.units[left.min()]
-            alike = IdSet([unit.number])
-            if name in ("waiting", "ready", "done"):  # the rest of its entry is there for the same reason
-                alike = left if name == "done" else left & IdSet(unit.entry.span)
             reason, details = why = reasons.in_full(unit)
+            alike = _alike(unit, left, reasons)
             own = terms(unit) if name == "ready" else {}
             key: tuple[str | None, ...] = name, reason, own.get("requirements"), own.get("rank")
             if key not in causes and len(causes) >= _MOST_CAUSES:
@@ -113,6 +115,21 @@ def explain(state: State, workload: Workload, numbers: IdSet) -> Explanation:
             )
             left -= alike.copy()
     return {"causes": list(causes.values())}
+
+
+def _kind(unit: Unit) -> object:
+    """Ready units of one kind wait for the same reason."""
+    return unit.needs, allowed_pilots(unit)
+
+
+def _alike(unit: Unit, left: IdSet, reasons: Reasons) -> IdSet:
+    """Of the units `left` in its state, those that are there for the same reason."""
+    if unit.state == "done":
+        return left
+    stands_alone = unit.entry.needs_vary and reasons.has_looked_at(unit)
+    if unit.state == "waiting" or (unit.state == "ready" and not stands_alone):
+        return left & IdSet(unit.entry.span)
+    return IdSet([unit.number])
 
 
 def _awaited(unit: Unit) -> Why:
