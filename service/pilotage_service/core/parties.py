@@ -40,7 +40,9 @@ def restore(workload: Workload) -> None:
 
 def review(state: State) -> None:
     """Frees each party whose pilot has ended, or cannot run a member that is ready."""
-    late = [w for w in state.workloads.values() if w.parties and not w.binds_early and w.state == "active"]
+    late = dict.fromkeys(
+        w for w in state.workloads.values() if w.parties and not w.binds_early and w.state == "active"
+    )
     if not late:
         return
     can_run = cache(lambda pilot, needs: _can_run(state, pilot, needs))
@@ -55,9 +57,11 @@ def review(state: State) -> None:
 
 def offer_choices(state: State, workload: Workload) -> None:
     """Where members differ, the first to be placed must not lead the others to a pilot too small for them."""
+    if not workload.parties or workload.binds_early:
+        return
     pilots = [id for id, pilot in state.pilots.items() if pilot.state == "active"]
     as_of = pilots, len(state.agents), state.now // _FRESH_SECONDS
-    if not workload.parties or workload.binds_early or workload.choices_as_of == as_of:
+    if workload.choices_as_of == as_of:
         return
     workload.choices_as_of = as_of
     can_run = cache(lambda pilot, needs: _can_run(state, pilot, needs))
