@@ -1,7 +1,6 @@
 """Checks and hashes a huge submission a slice at a time, so that drains and heartbeats keep flowing."""
 
 import asyncio
-import gc
 import hashlib
 import json
 import re
@@ -15,6 +14,7 @@ from pilotage.protocol.problems import Invalid
 from pilotage.protocol.validation import check_size, validate
 from pilotage.protocol.workload import MoreUnits, WorkloadSpec
 from pilotage_service.core.lifecycle import SLICE
+from pilotage_service.engine.collector import Shield
 
 WHOLE_BYTES = 8 * 2**20  # finding where to cut costs as much as checking, so less than this is not cut
 SLICE_CHARACTERS = 2**18
@@ -49,12 +49,12 @@ async def digest(workload: int | None, body: WorkloadSpec | MoreUnits) -> str:
 
 async def _in_slices(adapter: TypeAdapter[Any], text: str) -> Any:
     units: list[Any] = []
+    shield = Shield()
     first = end = _start_of_units(text)
     for start, end in _slices(text, first):
-        units += validate(adapter, f'{{"units":[{text[start:end]}]}}'.encode(), first_unit=len(units))[
-            "units"
-        ]
-        gc.freeze()  # a collection that walked a million units would hold up everything
+        piece = f'{{"units":[{text[start:end]}]}}'.encode()
+        units += validate(adapter, piece, first_unit=len(units))["units"]
+        shield.after_slice()
         await asyncio.sleep(0)
     document = validate(adapter, (text[:first] + text[end:]).encode())
     return document | {"units": document["units"] or units}  # of a repeated key, the last counts

@@ -1,7 +1,6 @@
 """The single writer: applies commands to the core, and lets nothing out before its commit."""
 
 import asyncio
-import gc
 import logging
 import time
 from collections.abc import Callable, Coroutine, Generator, Hashable
@@ -14,6 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 from pilotage.protocol.problems import PilotageError, Unavailable
 from pilotage_service.core import cycle
 from pilotage_service.core.state import State
+from pilotage_service.engine.collector import Shield
 from pilotage_service.engine.events import RecentEvents
 from pilotage_service.engine.hosted import host_scheduler
 from pilotage_service.engine.outlets import Outlets
@@ -89,9 +89,10 @@ class Leader:
             except StopIteration as stop:
                 return stop
 
+        shield = Shield()
         try:
             while not (stop := self.apply(step)):
-                gc.freeze()  # a collection that walked a million units would hold up everything
+                shield.after_slice()
                 await (self._batch_closed.wait() if self._work.is_set() else asyncio.sleep(0))
             result: T = stop.value
             return result

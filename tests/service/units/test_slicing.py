@@ -39,7 +39,7 @@ BODIES = {
 def small_slices(monkeypatch):
     monkeypatch.setattr(slicing, "WHOLE_BYTES", 0)
     monkeypatch.setattr(slicing, "SLICE_CHARACTERS", 200)
-    monkeypatch.setattr(slicing.gc, "freeze", lambda: None)
+    monkeypatch.setattr("gc.freeze", lambda: None)
 
 
 @pytest.mark.parametrize("name", BODIES)
