@@ -25,7 +25,7 @@ def give_back(state: State, unit: Unit) -> None:
     """The unit was never started, so this was no attempt."""
     take_back(state, unit)
     unit.attempts -= 1
-    unit.host = None
+    unit.host = unit.term = None
     if not unit.workload.binds_early:
         unit.pilot = None
     if unit.party:
