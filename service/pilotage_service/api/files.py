@@ -12,7 +12,7 @@ from pilotage.protocol.limits import MAX_BLOB_BYTES, MAX_SMALL_FILES, MAX_UNITS
 from pilotage.protocol.problems import Forbidden, NotFound
 from pilotage.protocol.workload import FewHashes, Hash, Hashes
 from pilotage_service.api.auth import AsAgentOrSite, AsUser, AsUserOrAgent, Call
-from pilotage_service.api.routing import Limit, QueryModel, new_router
+from pilotage_service.api.routing import AfterUnit, Limit, QueryModel, new_router
 from pilotage_service.api.streaming import ByteStream
 from pilotage_service.api.workloads import SelectionQuery, own
 from pilotage_service.core import files
@@ -38,7 +38,7 @@ class SmallNeeds(Need):
 
 
 class OutputQuery(SelectionQuery):
-    after: int | None = Field(None, ge=0, le=MAX_UNITS, description="The `next` of the page before.")
+    after: AfterUnit = None
     limit: Limit = 1000
 
 

@@ -23,7 +23,7 @@ from pilotage.protocol.nodes import (
 )
 from pilotage.protocol.resources import R
 from pilotage_service.api.auth import AsAdmin, AsMonitor, AsViewer
-from pilotage_service.api.routing import BodyLimit, Limit, QueryModel, new_router
+from pilotage_service.api.routing import NEXT, AfterId, BodyLimit, Limit, QueryModel, new_router
 from pilotage_service.api.streaming import MessageStream, Resumption, describe_stream
 from pilotage_service.core import inventory, listings, targets, verbs
 from pilotage_service.engine.subscription import follow_resources
@@ -37,7 +37,7 @@ class Selection(QueryModel):
 
 
 class NodeQuery(Selection):
-    after: int | None = Field(None, ge=0, le=MAX_ID, description="The `next` of the page before.")
+    after: int | None = Field(None, ge=0, le=MAX_ID, description=NEXT)
     limit: Limit = 1000
 
 
@@ -46,12 +46,12 @@ class SummaryQuery(Selection):
 
 
 class HoldQuery(Selection):
-    after: str | None = Field(None, description="The `next` of the page before.")
+    after: str | None = Field(None, description=NEXT)
     limit: Limit = 1000
 
 
 class HistoryQuery(Selection):
-    after: int | None = Field(None, ge=1, lt=2**62, description="The `next` of the page before.")
+    after: AfterId = None
     limit: Limit = 1000
 
 

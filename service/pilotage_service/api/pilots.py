@@ -12,7 +12,7 @@ from pilotage.protocol.pilots import Duties, Launch, PilotInfo, PilotPage, Pilot
 from pilotage.protocol.problems import NotFound
 from pilotage.protocol.text import quoted
 from pilotage_service.api.auth import AsSite, AsUser, AsUserOrSite, AsViewer, Call
-from pilotage_service.api.routing import Limit, QueryModel, new_router
+from pilotage_service.api.routing import AfterId, Limit, QueryModel, new_router
 from pilotage_service.api.streaming import MessageStream, describe_stream
 from pilotage_service.core import pilots, sites
 from pilotage_service.core.allocation import Pilot
@@ -27,7 +27,7 @@ router = new_router("pilots")
 class PilotQuery(QueryModel):
     state: PilotState | None = None
     site: SiteName | None = None
-    after: int | None = Field(None, ge=1, lt=2**62, description="The `next` of the page before.")
+    after: AfterId = None
     limit: Limit = 1000
 
 

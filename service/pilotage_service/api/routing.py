@@ -18,7 +18,7 @@ from pydantic_core import to_json
 from starlette import routing
 from starlette.types import Receive, Scope, Send
 
-from pilotage.protocol.limits import MAX_BODY_BYTES, MAX_PAGE
+from pilotage.protocol.limits import MAX_BODY_BYTES, MAX_PAGE, MAX_UNITS
 from pilotage.protocol.problems import Invalid, PilotageError, Problem
 from pilotage.protocol.validation import explain, validate
 from pilotage_service.api.auth import Admits, Call
@@ -29,6 +29,9 @@ PROBLEM_TYPE = "application/problem+json"
 
 
 Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
+NEXT = "The `next` of the page before."
+AfterId = Annotated[int | None, Field(ge=1, lt=2**62, description=NEXT)]
+AfterUnit = Annotated[int | None, Field(ge=0, le=MAX_UNITS, description=NEXT)]
 
 
 class QueryModel(BaseModel):

@@ -10,13 +10,13 @@ from pydantic import Field
 
 from pilotage.protocol import units
 from pilotage.protocol.idset import IdSet
-from pilotage.protocol.limits import MAX_DOCUMENT_BYTES, MAX_UNITS
+from pilotage.protocol.limits import MAX_DOCUMENT_BYTES
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.requests import Name, Timeout
 from pilotage.protocol.resources import check_name
 from pilotage.protocol.workload import Explain, MoreUnits, Numbers, Selection, Wait, WorkloadSpec
 from pilotage_service.api.auth import AsUser, AsViewer, Call
-from pilotage_service.api.routing import BodyLimit, Limit, QueryModel, new_router
+from pilotage_service.api.routing import AfterId, AfterUnit, BodyLimit, Limit, QueryModel, new_router
 from pilotage_service.api.slicing import digest
 from pilotage_service.api.streaming import MessageStream, describe_stream
 from pilotage_service.core import control, progress, reasons, submission
@@ -40,7 +40,7 @@ class WorkloadQuery(QueryModel):
     state: units.WorkloadState | None = None
     name: Name | None = None
     owner: Name | None = None
-    after: int | None = Field(None, ge=1, lt=2**62, description="The `next` of the page before.")
+    after: AfterId = None
     limit: Limit = 1000
 
 
@@ -54,7 +54,7 @@ class SelectionQuery(QueryModel):
 
 class UnitQuery(SelectionQuery):
     state: list[units.UnitState] = Field([], description="It may be repeated.")
-    after: int | None = Field(None, ge=0, le=MAX_UNITS, description="The `next` of the page before.")
+    after: AfterUnit = None
     limit: Limit = 1000
 
 
