@@ -39,8 +39,8 @@ class Agent:
     channel: int = 0  # its connection; 0 while it has none
     last_channel: int = 0  # its latest, even if that has closed
     recall: int = 0  # the recall that it is asked to confirm; 0 while its node is up
-    recalls: int = 0
-    queue: int = 0
+    recalls: int = 0  # so far; it numbers them
+    queue: int = 0  # cores' worth of units that it will queue
 
     units: dict[Unit, bool] = field(default_factory=dict)  # whether it holds its cores
     transfers: int = 0  # units that hold none, since they wait for files
@@ -69,6 +69,10 @@ class Agent:
         self.free_cores, self.free_gpus, self.free_memory = len(self.cores), len(self.gpus), self.offer.memory
         for unit, holds_cores in self.units.items():
             self._charge(unit.entry.needs, holds_cores)
+
+    @property
+    def pilot_id(self) -> int | None:
+        return self.pilot.id if self.pilot else None
 
     @cached_property
     def has_requirements(self) -> bool:
@@ -112,13 +116,12 @@ class Agent:
         self.transfers -= change
         self._charge(unit.entry.needs, change)
 
-    def call_in_loans(self) -> None:
-        """Before it takes a guest: the agent would start a unit whose inputs arrive on the guest's cores."""
+    def reclaim_lent_cores(self) -> None:
+        """Before it takes a guest: a unit that waits for inputs would start on the guest's cores."""
         if self.transfers:
-            for unit in [
-                unit for unit, holds in self.units.items() if not holds and unit.state == "staging_in"
-            ]:
-                self.set_holding(unit, True)
+            for unit, holds_cores in self.units.items():
+                if not holds_cores and unit.state == "staging_in":
+                    self.set_holding(unit, True)
 
     def remove(self, unit: Unit) -> None:
         holds_cores = self.units.pop(unit)
@@ -145,5 +148,5 @@ class Agent:
             json.dumps(attributes),
             self.online,
             self.empty,
-            self.pilot.id if self.pilot else None,
+            self.pilot_id,
         )

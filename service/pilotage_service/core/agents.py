@@ -1,7 +1,7 @@
 """Agents come, go quiet, come back and leave."""
 
 from pilotage.protocol import hostlist
-from pilotage.protocol.channel import Hello, Welcome
+from pilotage.protocol.channel import Hello, Key, Welcome
 from pilotage.protocol.files import file_id
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.limits import MAX_CACHED_FILES, MAX_DEVICES
@@ -18,6 +18,7 @@ from pilotage_service.core.lifecycle import settle_unit
 from pilotage_service.core.rows import TokenRow
 from pilotage_service.core.seating import declared_nodes, hang_up, seat, unseat
 from pilotage_service.core.state import State
+from pilotage_service.core.work import UNSTARTED
 
 OFFLINE_AFTER = 30.0
 _LONGEST_HEARTBEAT = 5.0
@@ -44,24 +45,14 @@ def greet(state: State, caller: TokenRow, hello: Hello, lost_after: float) -> tu
 
     note_cache(state, agent, hello.get("cached", []), list(agent.cache))
 
-    held = dict.fromkeys(hello["attempts"]) | dict(
-        zip(hello["attempts"], hello.get("terms", ()), strict=False)
-    )
-    for unit in [unit for unit in agent.units if unit.agent is agent]:
-        if unit.key in held and held[unit.key] in (None, unit.term):
-            del held[unit.key]
-            settle_unit(state, unit)  # repeats a cancel that it may have missed
-        elif unit.state in ("placed", "staging_in"):
-            attempts.give_back(state, unit)
-        else:
-            attempts.lose(state, unit, f"the agent on {agent.host} no longer knew of it")
+    strays = _reconcile(state, agent, hello)
     announce(state, touched, shape)
     return agent, {
         "rank": agent.rank,
         "cores": str(agent.cores),
         "gpus": str(agent.gpus),
         "heartbeat": min(_LONGEST_HEARTBEAT, lost_after / 4),
-        "forget": list(held),
+        "forget": strays,
         "values": agent.values,
         "closes_in": agent.pilot.time_left(state.now) if agent.pilot else None,
         "margin": margin(agent.pilot.walltime) if agent.pilot else 0,
@@ -87,7 +78,7 @@ def note_cache(state: State, agent: Agent, added: list[str], removed: list[str])
 
 def owned(state: State, caller: TokenRow, id: str) -> Agent | None:
     agent = state.agents.get(id)
-    if agent and agent.owner != caller.name and caller.role != "admin":
+    if agent and not caller.acts_for(agent.owner):
         raise Forbidden(f"the agent {quoted(id)} belongs to another token")
     return agent
 
@@ -131,6 +122,22 @@ def notice_silence(state: State, lost_after: float, *, paused: bool) -> None:
             silent.add(agent.rank)
     if silent:
         announce(state, silent)
+
+
+def _reconcile(state: State, agent: Agent, hello: Hello) -> list[Key]:
+    """Takes back what the agent does not hold. Returns the attempts that it holds and should not."""
+    terms = dict(zip(hello["attempts"], hello.get("terms", ()), strict=False))
+    held = dict.fromkeys(hello["attempts"])
+    for unit in [unit for unit in agent.units if unit.agent is agent]:
+        # After a restore from a backup, one key may name two attempts, but of different terms.
+        if unit.key in held and terms.get(unit.key) in (None, unit.term):
+            del held[unit.key]
+            settle_unit(state, unit)  # repeats a cancel that it may have missed
+        elif unit.state in UNSTARTED:
+            attempts.give_back(state, unit)
+        else:
+            attempts.lose(state, unit, f"the agent on {agent.host} no longer knew of it")
+    return list(held)
 
 
 def _join(state: State, agent: Agent, pilot: Pilot, age: float) -> None:

@@ -2,15 +2,13 @@
 
 from collections.abc import Collection
 
-from pilotage.protocol.units import UnitState
 from pilotage_service.core.allocation import Pilot
 from pilotage_service.core.description import shape
 from pilotage_service.core.staging import known_inputs
 from pilotage_service.core.state import State
-from pilotage_service.core.work import Needs, Party, Unit, Workload
+from pilotage_service.core.work import ON_A_NODE, Needs, Party, Unit, Workload
 
-_MOST_PREFETCHED = 10_000  # files a pilot
-_WITH_AN_AGENT: tuple[UnitState, ...] = ("placed", "staging_in", "running", "staging_out")
+_MOST_PREFETCHED = 10_000  # files, for one pilot
 
 
 def could_run(state: State, pilot: Pilot, needs: Needs) -> bool:
@@ -55,7 +53,7 @@ def unended_shapes(workload: Workload, party: Party) -> Collection[Needs]:
 
 
 def is_at_work(workload: Workload, party: Party) -> bool:
-    return any(party.members.intersect(workload.by_state[name]) for name in _WITH_AN_AGENT)
+    return any(party.members.intersect(workload.by_state[name]) for name in ON_A_NODE)
 
 
 def reconsider(state: State) -> None:
@@ -69,9 +67,10 @@ def reconsider(state: State) -> None:
 def leave_short_pilots(state: State) -> None:
     """As time passes, a pilot may have too little left for units that were bound to it."""
     if any(workload.binds_early for workload in state.workloads.values()):
-        for (workload, needs, _, _, allowed, _), group in state.queues.groups.items():
+        for group in state.queues.groups.values():
+            workload, allowed = group.key.workload, group.key.pilots
             pilot = state.pilots.get(allowed[0]) if allowed and workload.binds_early else None
-            if pilot and not could_run(state, pilot, needs):
+            if pilot and not could_run(state, pilot, group.key.needs):
                 workload.unsettled |= group.units
                 state.changed[workload] = None
 

@@ -34,10 +34,9 @@ class Cluster:
     site_names: set[str] = field(default_factory=set)
 
     # These belong to host names, so that they follow a host through a change of rank.
+    # A host's holds go by holder, and its windows by holder and start.
     holds: dict[str, dict[str, HoldRow]] = field(default_factory=dict)
-    windows: dict[str, dict[tuple[str, float], WindowRow]] = field(
-        default_factory=dict
-    )  # by holder and start
+    windows: dict[str, dict[tuple[str, float], WindowRow]] = field(default_factory=dict)
     exclusions: dict[str, ExclusionRow] = field(default_factory=dict)
     liveness: dict[str, LivenessRow] = field(default_factory=dict)
     known_hosts: set[str] = field(default_factory=set)  # valid targets even while they have no node

@@ -143,7 +143,7 @@ class Draft:
         return unit
 
     def _join(self, unit: Unit, label: str) -> None:
-        label = label if unit.index is None else label.replace(INDEX, str(unit.index))
+        label = staging.fill(label, unit.index)
         party = self.workload.parties.get(label) or self._parties.get(label)
         if not party:
             party = self._parties[label] = Party(choices=self.workload.pilots)

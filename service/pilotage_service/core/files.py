@@ -11,9 +11,10 @@ from pilotage.protocol.limits import MAX_BLOB_BYTES, MAX_INLINE_FILE
 from pilotage.protocol.problems import Forbidden, Invalid, NotFound
 from pilotage.protocol.text import quoted
 from pilotage_service.core import staging
+from pilotage_service.core.paging import page_of
 from pilotage_service.core.rows import FileRow, TokenRow, UploadRow
 from pilotage_service.core.state import State
-from pilotage_service.core.work import Unit, Workload
+from pilotage_service.core.work import ON_A_NODE, Unit, Workload
 
 UPLOAD_SECONDS = 86_400.0  # how long an upload is kept for a submission to use it
 HASH = re.compile(r"[0-9a-f]{64}")
@@ -65,13 +66,12 @@ def drop_uploads(state: State, keys: Iterable[tuple[str, str]]) -> None:
 def unit_of_agent(state: State, caller: TokenRow, workload_id: int, number: int | None) -> Unit:
     """An agent's token reaches a workload's files only through a unit that one of its agents has."""
     if workload := state.workloads.get(workload_id):
-        held = IdSet().union(
-            *(workload.by_state[s] for s in ("placed", "staging_in", "running", "staging_out"))
-        )
-        for candidate in held if number is None else held & IdSet([number]):
-            unit = workload.units[candidate]
-            if unit.agent and unit.agent.owner == caller.name:
-                return unit
+        for name in ON_A_NODE:
+            held = workload.by_state[name]
+            for candidate in held if number is None else held & IdSet([number]):
+                unit = workload.units[candidate]
+                if unit.agent and unit.agent.owner == caller.name:
+                    return unit
     raise Forbidden(f"no agent of {caller.name} has such a unit of workload {workload_id}")
 
 
@@ -103,9 +103,9 @@ def output_named(unit: Unit, path: str) -> File:
 def output_page(
     state: State, workload: Workload, numbers: IdSet, after: int | None, limit: int
 ) -> OutputPage:
-    page = (numbers - IdSet(range(0 if after is None else after + 1)))[:limit]
+    page, next = page_of(numbers, after, limit)
     units = (workload.units[number] for number in page)
     return {
         "outputs": [{"unit": u.name, **file} for u in units for file in staging.stored_files(u.outputs)],
-        "next": page.max() if page and page.max() < numbers.max() else None,
+        "next": next,
     }

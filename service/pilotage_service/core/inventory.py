@@ -11,10 +11,9 @@ from pilotage.protocol.resources import R, Resources
 from pilotage.protocol.text import clipped, counted, quoted
 from pilotage_service.core.acquire import Reshaping, announce
 from pilotage_service.core.cluster import Cluster, Node
-from pilotage_service.core.membership import add_nodes, remove_nodes
+from pilotage_service.core.membership import add_nodes, remove_nodes, set_liveness, set_property
 from pilotage_service.core.seating import reseat
 from pilotage_service.core.state import State
-from pilotage_service.core.verbs import set_liveness, set_property
 
 
 def read(document: R) -> Resources:

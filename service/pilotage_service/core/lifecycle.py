@@ -9,9 +9,9 @@ from pilotage.protocol.units import FINAL_STATES, UnitState
 from pilotage_service.core import binding, dependencies, parties, staging
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.state import State
-from pilotage_service.core.work import Entry, Unit, Workload
+from pilotage_service.core.work import UNSTARTED, Entry, Unit, Workload
 
-SLICE = 4000  # units a commit, of a big change, so that drains and heartbeats keep flowing
+SLICE = 4000  # units in each commit of a big change, so that drains and heartbeats keep flowing
 _UNTRIED = ("waiting", "ready")  # which of these a unit is in follows from other rows, so it needs none
 CANCELED = "canceled on request"
 
@@ -95,7 +95,7 @@ def settle_unit(state: State, unit: Unit) -> None:
     if unit.agent:
         if canceled:
             state.orders_for(unit.agent).setdefault("cancel", []).append(unit.key)
-        elif unit.state in ("placed", "staging_in") and workload.is_halted:
+        elif unit.state in UNSTARTED and workload.is_halted:
             state.orders_for(unit.agent).setdefault("recall", unit.agent.recall)
     elif canceled:
         move(state, unit, "canceled", CANCELED)

@@ -2,11 +2,11 @@
 
 import heapq
 from collections import Counter
-from itertools import islice
 
 from pilotage.protocol import hostlist, nodes
 from pilotage.protocol.idset import IdSet
 from pilotage_service.core.cluster import Cluster
+from pilotage_service.core.paging import page_of
 from pilotage_service.core.rows import HoldRow
 from pilotage_service.core.state import State
 from pilotage_service.core.targets import at_every_site, hosts_named, ranks_named
@@ -14,8 +14,7 @@ from pilotage_service.core.targets import at_every_site, hosts_named, ranks_name
 
 def node_page(state: State, targets: str | None, after: int | None, limit: int) -> nodes.NodePage:
     cluster = state.cluster
-    ranks = ranks_named(cluster, targets)
-    page = IdSet(islice(ranks.iter_equal_or_larger(0 if after is None else after + 1), limit))
+    page, next = page_of(ranks_named(cluster, targets), after, limit)
     states = {rank: name for name, members in cluster.states(page).items() for rank in members}
     properties: dict[int, list[str]] = {}
     for name, having in sorted(cluster.properties.items()):
@@ -33,12 +32,11 @@ def node_page(state: State, targets: str | None, after: int | None, limit: int) 
             "cores": devices["core"],
             "gpus": devices.get("gpu", ""),
             "properties": properties.get(rank, []),
-            "pilot": node.agent.pilot.id if node.agent and node.agent.pilot else None,
+            "pilot": node.agent.pilot_id if node.agent else None,
             "holds": [_hold(hold) for hold in cluster.holds_on(node)],
         }
 
-    more = page and page.max() < ranks.max()
-    return {"nodes": [describe(rank) for rank in page], "next": page.max() if more else None}
+    return {"nodes": [describe(rank) for rank in page], "next": next}
 
 
 def node_summary(state: State, targets: str | None, only: list[nodes.NodeState]) -> nodes.NodeSummary:

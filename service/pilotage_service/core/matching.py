@@ -122,9 +122,8 @@ class Inquiry:
     def _unit_ad(self, unit: Unit) -> Ad:
         needs, size = unit.entry.needs, unit.data.size if unit.data else 0
         ad = ads.unit_ad(needs.cores, needs.gpus, needs.memory, unit.workload.owner, size, terms(unit))
-        self._meter.spent += (
-            10 + len(text := needs.matching or "") // 16 + 3 * text.count(",")
-        )  # lists cost most
+        text = needs.matching or ""
+        self._meter.spent += 10 + len(text) // 16 + 3 * text.count(",")  # lists cost most
         return ad
 
     def _node_ad(self, agent: Agent, unit: Unit, empty: bool = False) -> Ad:

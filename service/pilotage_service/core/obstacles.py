@@ -35,11 +35,7 @@ def able_agents(state: State, unit: Unit) -> list[Agent]:
 
 def _allowed_agents(state: State, unit: Unit) -> list[Agent]:
     allowed = allowed_pilots(unit)
-    return [
-        a
-        for a in state.agents.values()
-        if allowed is None or (a.pilot.id if a.pilot else NO_PILOT) in allowed
-    ]
+    return [a for a in state.agents.values() if allowed is None or (a.pilot_id or NO_PILOT) in allowed]
 
 
 def why_unplaced(state: State, unit: Unit, inquiry: Inquiry) -> Why:
@@ -79,24 +75,21 @@ def _about_pilots(
     for pilot in pilots:
         if pilot.state != "active" and binding.could_run(state, pilot, needs):
             away = "" if state.sites[pilot.site].connected else ", which is not connected"
-            return f"waits for pilot {pilot.id}, {pilot.state} at {pilot.site}{away}", [
-                *filter(None, [pilot.reason])
-            ]
+            details = [pilot.reason] if pilot.reason else []
+            return f"waits for pilot {pilot.id}, {pilot.state} at {pilot.site}{away}", details
     automatic = [site for site in state.sites.values() if site.max_pilots]
     walltimes = [pilot.walltime for pilot in pilots] + [site.defaults["walltime"] for site in automatic]
     if needs.runtime and walltimes and needs.runtime >= (longest := usable(max(walltimes))):
         limit = f"no pilot has more than {longest:g} s before its closing margin"
-        return f"its runtime of {needs.runtime:g} s can never fit: {limit}", [
-            "request a pilot with a longer walltime"
-        ]
+        advice = "request a pilot with a longer walltime"
+        return f"its runtime of {needs.runtime:g} s can never fit: {limit}", [advice]
     if fitting := [agent for agent in agents if agent.is_big_enough(needs)]:
         if lacking := [name for name in needs.values if not any(name in agent.values for agent in fitting)]:
             return f"waits for a pilot at a site that has the value {quoted(lacking[0])}", []
         return "waits for a new pilot: those that are active have too little time left", []
     if paused := next((site for site in automatic if site.paused), None):
-        return f"the site {paused.name} is paused: {paused.paused}", [
-            f"resume it with: pilotage sites resume {paused.name}"
-        ]
+        advice = f"resume it with: pilotage sites resume {paused.name}"
+        return f"the site {paused.name} is paused: {paused.paused}", [advice]
     if allowed == ():
         return "waits to be bound: no pilot that fits has been requested", []
     if allowed is not None and not agents:

@@ -35,7 +35,7 @@ def occupants(state: State, caller: TokenRow, targets: str | None, limit: int) -
             "rank": rank,
             "workload": unit.workload.id,
             "owner": unit.workload.owner,
-            "name": unit.name if caller.role == "admin" or caller.name == unit.workload.owner else None,
+            "name": unit.name if caller.acts_for(unit.workload.owner) else None,
             "state": unit.state,
             "cores": unit.entry.needs.cores,
             "started": unit.started,

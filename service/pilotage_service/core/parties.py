@@ -46,7 +46,8 @@ def review(state: State) -> None:
     if not late:
         return
     can_run = cache(lambda pilot, needs: _can_run(state, pilot, needs))
-    for (workload, needs, _, _, allowed, _), group in list(state.queues.groups.items()):
+    for group in list(state.queues.groups.values()):
+        workload, needs, allowed = group.key.workload, group.key.needs, group.key.pilots
         if workload in late and allowed and len(allowed) == 1 and not can_run(allowed[0], needs):
             for party in {workload.units[number].party for number in group.units}:
                 if party and party.pilot is not None and not is_at_work(workload, party):

@@ -27,12 +27,8 @@ def pilot_info(state: State, pilot: Pilot, caller: TokenRow | None = None) -> Pi
 
 def expiries(state: State, ranks: IdSet) -> dict[str, float]:
     """When the pilots of these ranks end."""
-    nodes = state.cluster.nodes
-    agents = (
-        state.agents.values() if len(ranks) > len(state.agents) else (nodes[rank].agent for rank in ranks)
-    )
     by_time: dict[float, IdSet] = {}
-    for agent in agents:
-        if agent and agent.pilot and agent.pilot.expires and agent.rank in ranks:
+    for agent in state.agents_on(ranks):
+        if agent.pilot and agent.pilot.expires:
             by_time.setdefault(agent.pilot.expires, IdSet()).add(agent.rank)
     return {str(members): time for time, members in by_time.items()}

@@ -38,7 +38,7 @@ def create(state: State, site: Site, owner: str, shape: PilotShape) -> Pilot:
 
 
 def cancel(state: State, caller: TokenRow, pilot: Pilot) -> PilotInfo:
-    if caller.name not in (pilot.owner, state.sites[pilot.site].owner) and caller.role != "admin":
+    if not (caller.acts_for(pilot.owner) or caller.acts_for(state.sites[pilot.site].owner)):
         raise Forbidden(f"pilot {pilot.id} belongs to {pilot.owner}, not to {caller.name}")
     end(state, pilot, "canceled", f"canceled by {caller.name}")
     return pilot_info(state, pilot)

@@ -89,7 +89,7 @@ def _check(state: State, unit: Unit, ranks: list[int], agents: list[Agent], *, q
     if absent := set(ranks).difference(agent.rank for agent in agents if agent.channel):
         raise _Refused(f"rank {min(absent)} has no connected agent")
     pilot, allowed = agents[0].pilot, allowed_pilots(unit)
-    if allowed is not None and (pilot.id if pilot else NO_PILOT) not in allowed:
+    if allowed is not None and (agents[0].pilot_id or NO_PILOT) not in allowed:
         raise _Refused(f"rank {ranks[0]} is not of a pilot that unit {quoted(unit.name)} may use")
     for agent in agents:
         if agent.pilot is not pilot:
@@ -103,7 +103,7 @@ def _check(state: State, unit: Unit, ranks: list[int], agents: list[Agent], *, q
         if not agent.is_big_enough(needs):
             raise _Refused(f"rank {agent.rank} is too small for unit {quoted(unit.name)}")
         if agent is not agents[0]:
-            agent.call_in_loans()
+            agent.reclaim_lent_cores()
         if not agent.has_room(needs, queue=queue):
             raise _Refused(f"rank {agent.rank} has no room for unit {quoted(unit.name)}")
 
@@ -127,10 +127,9 @@ def _assign(state: State, unit: Unit, agents: list[Agent]) -> None:
     move(state, unit, "placed")
     hand_over(unit, agents)
     unit.attempts, unit.term = unit.attempts + 1, state.term
-    unit.host, unit.pilot = agent.host, agent.pilot.id if agent.pilot else None
-    unit.avoid = unit.exit_code = unit.signal = unit.started = unit.ended = unit.overflow = unit.outputs = (
-        None
-    )
+    unit.host, unit.pilot = agent.host, agent.pilot_id
+    unit.avoid = unit.exit_code = unit.signal = None
+    unit.started = unit.ended = unit.overflow = unit.outputs = None
     if unit.party:
         parties.note_placement(state, unit, unit.party)
     if runtime := entry.needs.runtime:

@@ -1,7 +1,6 @@
 """What owners see of workloads and units, and when a wait is over."""
 
 import json
-from itertools import islice
 
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.problems import Unavailable
@@ -15,6 +14,7 @@ from pilotage.protocol.units import (
     Waited,
     WorkloadInfo,
 )
+from pilotage_service.core.paging import page_of
 from pilotage_service.core.reasons import Reasons
 from pilotage_service.core.rows import TokenRow, WorkloadRow
 from pilotage_service.core.state import State
@@ -28,7 +28,7 @@ def workload_info(state: State, caller: TokenRow, row: WorkloadRow) -> WorkloadI
     reason = None
     if workload := state.workloads.get(row.id):
         row = workload.row()
-        if caller.role == "admin" or caller.name == row.owner:  # a reason names units
+        if caller.acts_for(row.owner):  # a reason names units
             reason = Reasons(state, workload).of_standstill(workload.numbers)
     return {
         "id": row.id,
@@ -61,10 +61,10 @@ def unit_info(unit: Unit, reasons: Reasons) -> UnitInfo:
 
 
 def unit_page(state: State, workload: Workload, numbers: IdSet, after: int | None, limit: int) -> UnitPage:
-    page = list(islice(numbers.iter_equal_or_larger(0 if after is None else after + 1), limit))
+    page, next = page_of(numbers, after, limit)
     reasons = Reasons(state, workload)
     units = [unit_info(workload.units[number], reasons) for number in page]
-    return {"units": units, "next": page[-1] if page and page[-1] < numbers.max() else None}
+    return {"units": units, "next": next}
 
 
 class Waiting:

@@ -16,7 +16,7 @@ def cursor(state: State) -> str:
 
 
 def snapshot(state: State, scheduler: str) -> QueueSnapshot:
-    groups = (group for group in state.queues.groups.values() if group.key[0].scheduler == scheduler)
+    groups = (group for group in state.queues.groups.values() if group.key.workload.scheduler == scheduler)
     return {
         "type": "snapshot",
         "seq": state.queues.seq,
@@ -57,7 +57,7 @@ def take_deltas(state: State) -> dict[str, QueueDelta]:
 
     deltas = {name: shared.copy() for name in queues.readers}
     for group in queues.changed_groups:
-        if delta := deltas.get(group.key[0].scheduler):
+        if delta := deltas.get(group.key.workload.scheduler):
             if taken := group.touched - group.units:
                 delta.setdefault("taken", []).append({"id": group.id, "units": str(taken)})
             if added := group.touched & group.units:
@@ -88,7 +88,7 @@ def node_ad(state: State, agent: Agent) -> NodeAd:
         "memory": agent.offer.memory,
         "properties": [name for name, ranks in state.cluster.properties.items() if agent.rank in ranks],
         "attributes": agent.offer.attributes,
-        "pilot": agent.pilot.id if agent.pilot else None,
+        "pilot": agent.pilot_id,
         "site": agent.pilot.site if agent.pilot else None,
         "values": list(agent.values),
         "closes": agent.closes,

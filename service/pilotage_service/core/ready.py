@@ -5,13 +5,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
+from typing import NamedTuple
 
 from pilotage.protocol.idset import IdSet
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.work import Data, Needs, Unit, Workload
 
-# With the attempts so far, the rank to avoid, the pilots allowed, and the input.
-GroupKey = tuple[Workload, Needs, int, int | None, tuple[int, ...] | None, Data | None]
+
+class GroupKey(NamedTuple):
+    """What equal units have in common. Look-ups use a plain tuple, which is equal and cheaper to make."""
+
+    workload: Workload
+    needs: Needs
+    attempts: int  # so far
+    avoid: int | None  # a rank
+    pilots: tuple[int, ...] | None  # that they may use; `None` for any
+    data: Data | None
+
+
+_Key = tuple[Workload, Needs, int, int | None, tuple[int, ...] | None, Data | None]
 
 
 @dataclass(slots=True, eq=False)
@@ -25,7 +37,7 @@ class Group:
 @dataclass
 class Queues:
     seq: int = 0
-    groups: dict[GroupKey, Group] = field(default_factory=dict)
+    groups: dict[_Key, Group] = field(default_factory=dict)
     readers: Counter[str] = field(default_factory=Counter)  # open queue streams, by scheduler
     avoiding: deque[tuple[float, Unit]] = field(default_factory=deque)  # with the time when that ends
     changed_groups: dict[Group, None] = field(default_factory=dict)
@@ -67,22 +79,23 @@ class Queues:
 
     @contextmanager
     def regrouping(self, unit: Unit) -> Iterator[None]:
-        """Around a change to what its group goes by."""
+        """Around a change to anything in its `GroupKey`."""
         if unit.state == "ready":
             self.remove(unit)
         yield
         if unit.state == "ready":
             self.add(unit)
 
-    def _changing(self, key: GroupKey) -> Group:
+    def _changing(self, key: _Key) -> Group:
         group = self.groups.get(key)
         if group is None:
-            group = self.groups[key] = Group(next(self._ids), key)
+            group = Group(next(self._ids), GroupKey._make(key))
+            self.groups[group.key] = group
         self.changed_groups[group] = None
         return group
 
 
-def _key(unit: Unit) -> GroupKey:
+def _key(unit: Unit) -> _Key:
     return unit.workload, unit.needs, unit.attempts, unit.avoid, allowed_pilots(unit), unit.data
 
 

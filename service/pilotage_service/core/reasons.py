@@ -9,7 +9,7 @@ from pilotage_service.core.matching import Inquiry, terms
 from pilotage_service.core.obstacles import Unfit, Why, able_agents, why_unplaced
 from pilotage_service.core.ready import allowed_pilots
 from pilotage_service.core.state import State
-from pilotage_service.core.work import Entry, Label, Unit, Workload
+from pilotage_service.core.work import ON_A_NODE, Entry, Label, Unit, Workload
 
 _SHOWN = 3
 _MOST_CAUSES = 100
@@ -64,7 +64,7 @@ class Reasons:
     def is_stuck(self, numbers: IdSet) -> bool:
         """Whether none of these is on a node, and the first that is ready fits none."""
         workload = self._workload
-        if not workload.counts(numbers).keys().isdisjoint(("placed", "staging_in", "running", "staging_out")):
+        if not workload.counts(numbers).keys().isdisjoint(ON_A_NODE):
             return False
         ready = numbers & workload.by_state["ready"]
         return bool(ready) and isinstance(self.in_full(workload.units[ready.min()]), Unfit)

@@ -6,11 +6,7 @@ from pilotage_service.core.state import State
 
 def tell_agents(state: State, ranks: IdSet) -> None:
     """On a node that is down, recall what is queued, and ask the agent to say when it is empty."""
-    if len(ranks) > len(state.agents):
-        agents = [agent for agent in state.agents.values() if agent.rank in ranks]
-    else:
-        agents = [agent for rank in ranks if (agent := state.cluster.nodes[rank].agent)]
-    for agent in agents:
+    for agent in state.agents_on(ranks):
         state.queues.changed_ads[agent] = None
         if agent.rank in state.announced.up:
             agent.recall = 0

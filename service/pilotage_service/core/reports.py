@@ -14,7 +14,7 @@ from pilotage_service.core.agents import dismiss, note_cache
 from pilotage_service.core.files import HASH, checked_data
 from pilotage_service.core.lifecycle import move
 from pilotage_service.core.state import State
-from pilotage_service.core.work import Unit
+from pilotage_service.core.work import UNSTARTED, Unit
 
 LONGEST_QUEUE = 4096
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*(?<=[^=])={0,2}|")
@@ -41,7 +41,7 @@ def receive(state: State, agent: Agent, channel: int, report: Report) -> None:
         if unit := _own(state, agent, result["key"]):
             attempts.end(state, unit, result)
     for key in report.get("returned", ()):
-        if (unit := _own(state, agent, key)) and unit.state in ("placed", "staging_in"):
+        if (unit := _own(state, agent, key)) and unit.state in UNSTARTED:
             attempts.give_back(state, unit)
     if agent.recall and report.get("empty") == agent.recall and not agent.empty:
         agent.empty = True
@@ -67,13 +67,13 @@ def _lend_cores(state: State, agent: Agent, unit: Unit) -> None:
 
 
 def _most_transfers(state: State, agent: Agent) -> int:
-    """None, if the next unit would fetch inputs here, find the core taken, and fetch them again elsewhere."""
+    """Zero, if the next unit would fetch inputs here, find the core taken, and fetch them again elsewhere."""
     if (
         len(state.agents) > 1
         and not agent.queue
         and (oldest := next(iter(state.queues.groups.values()), None))
     ):
-        workload = oldest.key[0]
+        workload = oldest.key.workload
         if workload.units[oldest.units.min()].data:
             return 0
     return 2 * len(agent.cores)

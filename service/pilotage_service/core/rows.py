@@ -62,6 +62,9 @@ class TokenRow(NamedTuple):
     created: float
     revoked: bool
 
+    def acts_for(self, owner: str) -> bool:
+        return self.name == owner or self.role == "admin"
+
 
 class SettingRow(NamedTuple):
     name: str

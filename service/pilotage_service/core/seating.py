@@ -8,9 +8,8 @@ from pilotage_service.core.acquire import Reshaping
 from pilotage_service.core.agent import Agent
 from pilotage_service.core.cluster import Node
 from pilotage_service.core.holds import add_holds, release_holds, remember
-from pilotage_service.core.membership import add_nodes, remove_nodes
+from pilotage_service.core.membership import add_nodes, remove_nodes, set_liveness, set_property
 from pilotage_service.core.state import State
-from pilotage_service.core.verbs import set_liveness, set_property
 
 HOLDER = "pilotage"  # of the holds that the service makes itself
 _MISMATCH = "not as declared: "

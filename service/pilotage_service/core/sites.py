@@ -35,7 +35,7 @@ def named(state: State, name: str) -> Site:
 
 def own(state: State, caller: TokenRow, name: str) -> Site:
     site = named(state, name)
-    if caller.name != site.owner and caller.role != "admin":
+    if not caller.acts_for(site.owner):
         raise Forbidden(f"the site {name} belongs to {site.owner}, not to {caller.name}")
     return site
 
@@ -48,11 +48,8 @@ def register(state: State, caller: TokenRow, name: str, request: RegisterSite) -
     if name in state.sites:
         old = check_free(state, caller, name)
         if old.revision == site.revision:
-            site.failed_starts, site.last_failure, site.failed_at = (
-                old.failed_starts,
-                old.last_failure,
-                old.failed_at,
-            )
+            site.failed_starts = old.failed_starts
+            site.last_failure, site.failed_at = old.last_failure, old.failed_at
     state.sites[name] = site
     state.cluster.site_names.add(name)
     state.out.sites[name] = site.row()

@@ -77,6 +77,12 @@ class State:
     def has_output(self) -> bool:
         return bool(self.orders or self.hung_up or self.queues.has_changes or self.has_rows)
 
+    def agents_on(self, ranks: IdSet) -> list[Agent]:
+        """It goes through the ranks or the agents, whichever are fewer."""
+        if len(ranks) > len(self.agents):
+            return [agent for agent in self.agents.values() if agent.rank in ranks]
+        return [agent for rank in ranks if (agent := self.cluster.nodes[rank].agent)]
+
     def orders_for(self, agent: Agent) -> Orders:
         """Orders for an agent that is not connected go nowhere: its next hello makes up for them."""
         return self.orders.setdefault(agent.channel, {}) if agent.channel else {}

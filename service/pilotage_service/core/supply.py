@@ -20,21 +20,17 @@ _ARRIVAL_SECONDS = 60.0  # for an active pilot's other agents to call in
 
 
 def start_pilots(state: State) -> None:
-    willing = [site for site in state.sites.values() if _room_under_cap(state, site)]
+    willing = [site for site in state.sites.values() if _may_start_one(state, site)]
     if not willing or (state.agents_may_still_return and not all(a.channel for a in state.agents.values())):
         return
     unmet = _unmet(state)
     for site in willing:
         limits = site.defaults
         fitting = [needs for needs, count in unmet.items() if count > 0 and _fits(site, needs)]
-        nodes = ceil(
-            sum(
-                unmet[needs] * needs.nodes / _a_node(limits["cores"], limits["gpus"], needs)
-                for needs in fitting
-            )
-        )
+        cores, gpus = limits["cores"], limits["gpus"]
+        nodes = ceil(sum(unmet[n] * n.nodes / _units_per_node(cores, gpus, n) for n in fitting))
         widest = max((needs.nodes for needs in fitting), default=1)
-        while nodes > 0 and _room_under_cap(state, site):
+        while nodes > 0 and _may_start_one(state, site):
             size = max(widest, min(nodes, limits["nodes"]))
             shape: PilotShape = {
                 **limits,
@@ -42,14 +38,13 @@ def start_pilots(state: State) -> None:
                 "idle_timeout": limits["idle_timeout"] or IDLE_TIMEOUT,
             }
             pilots.create(state, site, HOLDER, shape)
-            _cover(unmet, fitting, size, limits["cores"], limits["gpus"])
+            _cover(unmet, fitting, size, cores, gpus)
             nodes -= size
 
 
-def _room_under_cap(state: State, site: Site) -> bool:
-    backing_off = site.failed_starts and state.now < site.failed_at + _FIRST_BACK_OFF * 2 ** min(
-        site.failed_starts - 1, 8
-    )
+def _may_start_one(state: State, site: Site) -> bool:
+    back_off = _FIRST_BACK_OFF * 2 ** min(site.failed_starts - 1, 8)
+    backing_off = site.failed_starts and state.now < site.failed_at + back_off
     if not site.max_pilots or not site.connected or site.paused or backing_off:
         return False
     return sum(pilot.site == site.name for pilot in state.pilots.values()) < site.max_pilots
@@ -59,7 +54,7 @@ def _unmet(state: State) -> dict[Needs, float]:
     """Ready units by shape, less those that have room now or on a pilot that is coming."""
     counts, unbound = Counter[Needs](), Counter[Needs]()
     for group in state.queues.groups.values():
-        workload, needs, _, _, allowed, _ = group.key
+        workload, needs, allowed = group.key.workload, group.key.needs, group.key.pilots
         party = workload.units[group.units.min()].party if workload.parties else None
         if party and party.pilot is None:
             needs, allowed = parties.envelope(binding.unended_shapes(workload, party)), None
@@ -82,13 +77,13 @@ def _unmet(state: State) -> dict[Needs, float]:
 
 def _cover(unmet: dict[Needs, float], able: list[Needs], nodes: float, cores: int, gpus: int) -> None:
     for needs in sorted(able, key=lambda needs: (-needs.nodes, -needs.gpus, -needs.cores)):
-        a_node = _a_node(cores, gpus, needs) / needs.nodes
-        covered = max(0, min(unmet[needs], nodes * a_node))
+        per_node = _units_per_node(cores, gpus, needs) / needs.nodes
+        covered = max(0, min(unmet[needs], nodes * per_node))
         unmet[needs] -= covered
-        nodes -= covered / a_node
+        nodes -= covered / per_node
 
 
-def _a_node(cores: int, gpus: int, needs: Needs) -> int:
+def _units_per_node(cores: int, gpus: int, needs: Needs) -> int:
     return min(cores // needs.cores, gpus // needs.gpus) if needs.gpus else cores // needs.cores
 
 
@@ -96,7 +91,7 @@ def _fits(site: Site, needs: Needs) -> bool:
     limits = site.defaults
     return (
         needs.nodes <= limits["nodes"]
-        and _a_node(limits["cores"], limits["gpus"], needs) > 0
+        and _units_per_node(limits["cores"], limits["gpus"], needs) > 0
         and needs.memory <= (site.node_memory or needs.memory)
         and (needs.runtime or 0) < usable(limits["walltime"])
         and all(name in site.values for name in needs.values)

@@ -8,7 +8,8 @@ from pilotage.protocol.text import quoted, utc
 from pilotage_service.core import windows
 from pilotage_service.core.acquire import Reshaping, announce
 from pilotage_service.core.holds import add_holds, release_holds, remember
-from pilotage_service.core.rows import ExclusionRow, LivenessRow, PropertyRow, TokenRow, WindowRow
+from pilotage_service.core.membership import set_liveness, set_property
+from pilotage_service.core.rows import ExclusionRow, LivenessRow, TokenRow, WindowRow
 from pilotage_service.core.state import State
 from pilotage_service.core.targets import at_every_site, hosts_named
 
@@ -91,29 +92,8 @@ def change_properties(state: State, caller: TokenRow, request: Properties) -> Ch
     return {"seq": state.announced.seq, "changed": str(changed)}
 
 
-def set_liveness(state: State, host: str, report: LivenessRow | None) -> None:
-    state.out.liveness[host] = report
-    if report:
-        state.cluster.liveness[host] = report
-    else:
-        del state.cluster.liveness[host]
-
-
-def set_property(state: State, name: str, ranks: IdSet, shape: Reshaping) -> None:
-    old = state.cluster.properties.get(name, IdSet())
-    if ranks == old:
-        return
-    # `grow` carries the properties of new ranks, and `shrink` drops those of old ones.
-    if added := ranks - old - shape.grown:
-        shape.added[name] = added
-    if removed := old - ranks - shape.shrunk:
-        shape.removed[name] = removed
-    state.cluster.set_property(name, ranks)
-    state.out.properties[name] = PropertyRow(name, str(ranks)) if ranks else None
-
-
 def _holder(caller: TokenRow, asked: str | None) -> str:
-    if asked not in (None, caller.name) and caller.role != "admin":
+    if asked is not None and not caller.acts_for(asked):
         raise Forbidden(f"{caller.name} may change only its own holds, not those of {quoted(asked)}")
     return asked or caller.name
 

@@ -16,6 +16,9 @@ from pilotage_service.core.timeline import Chart
 if TYPE_CHECKING:
     from pilotage_service.core.agent import Agent
 
+UNSTARTED: tuple[UnitState, ...] = ("placed", "staging_in")  # on a node, whose agent may give it back
+ON_A_NODE: tuple[UnitState, ...] = (*UNSTARTED, "running", "staging_out")
+
 
 class Needs(NamedTuple):
     """All that a scheduler knows of a unit. Equal units share one."""
@@ -56,7 +59,7 @@ class Label:
 
 @dataclass(slots=True, eq=False)
 class Party:
-    """The units that share a `cluster` label, and so a pilot."""
+    """The units that share a `cluster` label, and so a pilot. (`Cluster` is the nodes.)"""
 
     members: IdSet = field(default_factory=IdSet)
     shapes: frozenset[Needs] = frozenset()
@@ -79,7 +82,7 @@ class Entry:
     uploaded: dict[str, list[File]]  # by source, for the whole submission
     inputs: tuple[Input, ...] = ()
     inputs_vary: bool = False  # from one index to the next
-    data: Data | None = None  # of all its units, if they do not
+    data: Data | None = None  # of all its units, unless their inputs vary
     needs_vary: bool = False  # `{{index}}` is in `needs.matching`
     outputs: tuple[str, ...] = ()
     labels: tuple[Label, ...] = ()

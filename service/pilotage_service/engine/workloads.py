@@ -90,5 +90,5 @@ async def watch(
 
 
 def _check_owner(caller: TokenRow, id: int, owner: str) -> None:
-    if caller.name != owner and caller.role != "admin":
+    if not caller.acts_for(owner):
         raise Forbidden(f"workload {id} belongs to {owner}, not to {caller.name}")
