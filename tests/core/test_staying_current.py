@@ -47,3 +47,21 @@ def test_explain_looks_at_only_so_many_units_of_such_an_array(bench):
     workload = bench.submit({"name": "a", "array": "1-500", "attributes": {"n": "{{index}}"}})
     causes = bench.call(reasons.explain, workload, workload.numbers)["causes"]
     assert [cause["count"] for cause in causes] == [100, 400]
+
+
+def test_explain_works_out_one_reason_for_a_run_of_equal_units(bench, monkeypatch):
+    workload = bench.submit(
+        {"name": "a"}, *[{}] * 99, *[{"after": ["a"]}] * 200, {"name": "b", "array": "1-300"}
+    )
+    bench.call(control.cancel, workload, Selection(units=["b"]))
+    asked, in_full = [], reasons.Reasons.in_full
+    monkeypatch.setattr(
+        reasons.Reasons, "in_full", lambda self, unit: asked.append(unit) or in_full(self, unit)
+    )
+    causes = bench.call(reasons.explain, workload, workload.numbers)["causes"]
+    assert {cause["state"]: cause["count"] for cause in causes} == {
+        "ready": 100,
+        "waiting": 200,
+        "canceled": 300,
+    }
+    assert len(asked) == 3

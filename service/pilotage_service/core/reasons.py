@@ -1,6 +1,8 @@
 """Why a unit is not running. Worked out when somebody asks, so that it is never stale."""
 
+from collections.abc import Callable
 from itertools import islice
+from operator import attrgetter
 
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.units import Cause, Explanation
@@ -123,12 +125,25 @@ def _kind(unit: Unit) -> object:
 
 
 def _alike(unit: Unit, left: IdSet, reasons: Reasons) -> IdSet:
-    """Of the units `left` in its state, those that are there for the same reason."""
-    if unit.state == "done":
-        return left
-    stands_alone = unit.entry.needs_vary and reasons.has_looked_at(unit)
-    if unit.state == "waiting" or (unit.state == "ready" and not stands_alone):
-        return left & IdSet(unit.entry.span)
+    """Of the units `left` in its state, of which it is the first, some that are there for the same reason."""
+    entry, units = unit.entry, unit.workload.units
+
+    def run_of(trait: Callable[[Unit], object]) -> IdSet:
+        own = trait(unit)
+        end = next((number for number in left if trait(units[number]) != own), len(units))
+        return left & IdSet(range(unit.number, end))
+
+    match unit.state:
+        case "done":
+            return left
+        case "failed" | "canceled":
+            return run_of(attrgetter("reason"))
+        case "ready" if entry.size == 1 or (entry.needs_vary and reasons.has_looked_at(unit)):
+            return run_of(_kind)
+        case "waiting" if entry.size == 1 and not entry.after_each:
+            return run_of(attrgetter("entry.after", "entry.after_any", "entry.after_each"))
+        case "ready" | "waiting":
+            return left & IdSet(entry.span)
     return IdSet([unit.number])
 
 
