@@ -117,10 +117,8 @@ class Inputs:
 
     def _recovers_from(self, error: OSError, ticket: Ticket) -> bool:
         for entry in self._stocks[ticket].entries.values():
-            if isinstance(entry.content, Path) and error.filename == str(
-                entry.content
-            ):  # scratch folders get purged
-                self._cache.discard(entry)
+            if isinstance(entry.content, Path) and error.filename == str(entry.content):
+                self._cache.discard(entry)  # scratch folders get purged
         return self._cache.make_space(error)
 
 

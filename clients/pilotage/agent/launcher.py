@@ -224,9 +224,8 @@ def _open_forwards(
 
 def _open(stream: str, path: str, flags: int) -> int:
     try:
-        descriptor = os.open(
-            path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666
-        )  # a FIFO must not stall the agent
+        # O_NONBLOCK, since a FIFO must not stall the agent.
+        descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
     except OSError as error:
         raise CannotStart(f"cannot open {quoted(path)} as {stream}: {error.strerror}") from None
     os.set_blocking(descriptor, True)

@@ -60,9 +60,8 @@ def claim(cpus: list[int], count: int) -> list[int]:
     """
     if count == len(cpus):
         return cpus
-    first = count * random.randrange(
-        len(cpus) // count
-    )  # agents in containers do not see each other's claims
+    # From a random place, since agents in containers do not see each other's claims.
+    first = count * random.randrange(len(cpus) // count)
     picked: set[int] = set()
     for sharers, cpu in itertools.product(range(1024), cpus[first:] + cpus[:first]):
         if len(picked) == count:

@@ -3,8 +3,6 @@
 import asyncio
 import json
 import logging
-import os
-import signal
 import time
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -18,10 +16,12 @@ from pilotage.agent.inputs import Inputs
 from pilotage.agent.killer import GRACE, Killer
 from pilotage.agent.launcher import CannotStart, Launcher
 from pilotage.agent.outbox import Outbox
-from pilotage.agent.slots import SLOW_TRANSFER, Slots, Ticket
+from pilotage.agent.reaper import Reaper
+from pilotage.agent.slots import Slots, Ticket
+from pilotage.agent.steps import Steps
 from pilotage.agent.uploads import Uploads
 from pilotage.agent.walltime import Walltime
-from pilotage.protocol.channel import Key, Orders, Outcome, Peeked, Report, Result, Run, Step, Welcome
+from pilotage.protocol.channel import Key, Orders, Outcome, Peeked, Report, Result, Run, Welcome
 from pilotage.protocol.idset import IdSet
 from pilotage.sdk.transfers import Transfers
 
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_WATCH_AFTER = 0.005
 _REPORT_EVERY = 0.03  # while there is news, and no core waits for it
 
 _read_spec: Callable[[str], "UnitSpec"] = lru_cache(64)(json.loads)
@@ -54,23 +53,21 @@ class Runner:
         self._loop = asyncio.get_running_loop()
         self._launcher, self._slots, self._marks = launcher, Slots(memory), iter(marks)
         self._running: dict[int, Attempt] = {}  # by mark, for as long as they hold cores
-        self._children: dict[int, Attempt] = {}  # by process id, until reaped
+        self._reaper = Reaper()
         self._unreported: dict[Key, Attempt] = {}  # until the outbox has their result
-        self._unwatched: dict[Attempt, None] = {}
         self._killer = Killer(marks, self._running, self._notice_emptiness)
         self.uploads = Uploads(transfers, self._deliver, in_pilot=in_pilot)
         self._inputs = Inputs(cache, folder, self._on_fetched, self._on_placed)
-        self._unannounced: dict[Ticket | Attempt, float] = {}  # transfers, and when each began
+        self._steps = Steps(self.outbox, self._inputs, self.uploads, self._tick_soon)
         self._values: dict[str, str] = {}
         self.walltime = Walltime(lambda grace: self.leave("expired", "its pilot's walltime ran out", grace))
         self._around = Surroundings(self._loop, folder, self._killer, self._answer, self._on_end)
-        self._recall = 0
+        self._recall = 0  # the number of the recall to confirm, once nothing runs
         self.is_leaving = self.is_abandoned = False
-        self._will_reap = self._will_watch = self._will_tick = False
-        signal.signal(signal.SIGCHLD, self._on_sigchld)  # uvloop's add_signal_handler refuses this one
+        self._will_tick = False
 
     def held(self) -> dict[Key, str]:
-        """With the term of each."""
+        """The attempts whose results the service has not acknowledged, each with its term."""
         running = {key: attempt.ticket.run["term"] for key, attempt in self._unreported.items()}
         return running | {result["key"]: result["term"] for result in self.outbox.results()}
 
@@ -82,9 +79,7 @@ class Runner:
         self.walltime.set(welcome)
         self._forget(forget)
         for attempt in self._unreported.values():
-            self._say_running(attempt)
-            if attempt.stores_files:
-                self._unannounced[attempt] = 0
+            self._steps.repeat(attempt)
         self._tick_soon()
         self.report_is_due.set()
 
@@ -173,7 +168,7 @@ class Runner:
         elif "inputs" not in run or self._inputs.fetch(ticket):
             self._slots.add(ticket)
         else:
-            self._unannounced[ticket] = now
+            self._steps.staging[ticket] = now
         return None
 
     def _on_fetched(self, ticket: Ticket, problem: str | None) -> None:
@@ -242,66 +237,19 @@ class Runner:
             self._fail(ticket, str(error))
             return
         attempt = Attempt(self._around, ticket, mark, child, now)
-        self._running[mark] = self._children[child.pid] = self._unreported[key] = attempt
-        self._unwatched[attempt] = None
-        if not self._will_watch:
-            self._will_watch = True
-            self._loop.call_later(_WATCH_AFTER, self._watch)
-
-    def _watch(self) -> None:
-        self._will_watch = False
-        for attempt in self._unwatched:
-            attempt.watch()
-            if not attempt.is_forgotten:
-                self._say_running(attempt)
-        self._unwatched.clear()
-        self._tick_soon()
-
-    def _say_running(self, attempt: Attempt) -> None:
-        self.outbox.steps[attempt.key] = {"key": attempt.key, "state": "running", "time": attempt.started}
-
-    def _announce_slow_transfers(self, now: float) -> None:
-        """The service then gives their cores to other units."""
-        unannounced, self._unannounced = self._unannounced, {}
-        for each, began in unannounced.items():
-            if isinstance(each, Ticket):
-                step: Step = {"key": each.run["key"], "state": "staging_in", "time": time.time()}
-                is_under_way = each in self._inputs.under_way and not each.cores
-            else:
-                step = {"key": each.key, "state": "staging_out", "time": time.time()}
-                is_under_way = each in self.uploads.under_way and not each.is_forgotten
-            if is_under_way and now - began < SLOW_TRANSFER:
-                self._unannounced[each] = began
-            elif is_under_way:
-                self.outbox.steps[step["key"]] = step
-
-    def _on_sigchld(self, *_: object) -> None:
-        if not self._will_reap and not self._loop.is_closed():
-            self._will_reap = True
-            self._loop.call_soon_threadsafe(self._reap)
-
-    def _reap(self) -> None:
-        self._will_reap = False
-        exits = []
-        try:
-            while (found := os.waitpid(-1, os.WNOHANG))[0]:
-                exits.append(found)
-        except ChildProcessError:
-            pass
-        for pid, status in exits:
-            if attempt := self._children.pop(pid, None):
-                attempt.on_exit(status)
+        self._running[mark] = self._reaper.children[child.pid] = self._unreported[key] = attempt
+        self._steps.note_start(attempt)
 
     def _on_end(self, attempt: Attempt) -> None:
         del self._running[attempt.mark]
-        self._unwatched.pop(attempt, None)
+        self._steps.note_end(attempt)
         self._slots.release(attempt.ticket, time.monotonic())
         self._killer.sweep_soon()
         result = attempt.result()
         self._launcher.note_end(attempt.ticket, result)
         self.uploads.add(attempt, result)
         if attempt in self.uploads.under_way and attempt.stores_files:
-            self._unannounced[attempt] = time.monotonic()
+            self._steps.staging[attempt] = time.monotonic()
         self._advance()
 
     def _deliver(self, attempt: Attempt, result: Result) -> None:
@@ -313,7 +261,7 @@ class Runner:
             result["term"] = attempt.ticket.run["term"]
             self.outbox.add_result(result)
             self._tick_soon()
-            if attempt.stores_files:  # it comes later than the end of its attempt
+            if attempt.stores_files:  # `_on_end` advanced before this result was there to report
                 self._advance()
         attempt.answer_peeks()
         self._notice_emptiness()
@@ -346,11 +294,11 @@ class Runner:
         for ticket in (overdue := self._slots.remove_overdue(now)):
             self._let_go(ticket)
         self._give_back(overdue)
-        self._announce_slow_transfers(now)
+        self._steps.announce_slow_transfers(now)
         appetite = self._slots.appetite(now)
         if self.outbox.has_news or not appetite <= self.outbox.asked_queue <= 2 * appetite:
             self.report_is_due.set()
-        if self._slots.queue or appetite or self._slots.foresees_an_end or self._unannounced:
+        if self._slots.queue or appetite or self._slots.foresees_an_end or self._steps.staging:
             self._tick_soon()
 
 
