@@ -1,5 +1,6 @@
 """Refusals. The service raises them, sends them as RFC 9457 documents, and the SDK raises them again."""
 
+import json
 from http import HTTPStatus
 
 from typing_extensions import TypedDict
@@ -25,6 +26,16 @@ class PilotageError(Exception):
         error = kind(detail)
         error.status = status
         return error
+
+    @staticmethod
+    def of_reply(status: int, body: bytes, otherwise: str) -> "PilotageError":
+        """`otherwise` is for a body that is no problem document, such as a proxy's page."""
+        try:
+            detail = str(json.loads(body)["detail"])
+        except (ValueError, LookupError, TypeError):
+            detail = otherwise
+        is_from_gateway = status in (HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
+        return PilotageError.of(Unavailable.status if is_from_gateway else status, detail)
 
     def problem(self) -> Problem:
         title = HTTPStatus(self.status).phrase

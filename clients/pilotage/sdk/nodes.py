@@ -10,12 +10,11 @@ from pilotage.protocol.limits import MAX_PAGE
 from pilotage.protocol.nodes import Changed, Emptied, HistoryPage, HoldPage, Node, NodeSummary, Undrained
 from pilotage.protocol.problems import PilotageError
 from pilotage.sdk.calls import Pause, Request, Steps, call, fetch, given, listed
-from pilotage.sdk.pauses import pauses
+from pilotage.sdk.pauses import POLL_SECONDS, pauses
 
 if TYPE_CHECKING:
     from pilotage.protocol.resources import R
 
-_POLL_SECONDS = 30.0  # a wait asks again this often, so that it notices a dead connection
 _INVENTORY_SECONDS = 120.0  # for a million nodes
 _UPDATE_TRIES = 20
 
@@ -81,12 +80,12 @@ class NodeCalls:
         """Wait until none of the targets is `draining`. On a timeout, `reached` is false."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while True:
-            seconds = max(0.0, min(deadline - time.monotonic(), _POLL_SECONDS))
+            seconds = max(0.0, min(deadline - time.monotonic(), POLL_SECONDS))
             body = {"targets": targets, "timeout": seconds}
             reply: Emptied = yield from fetch(
                 Request("POST", "/v1/nodes/wait", body=body, extra_seconds=seconds)
             )
-            if reply["reached"] or seconds < _POLL_SECONDS:
+            if reply["reached"] or seconds < POLL_SECONDS:
                 return reply
 
     @call

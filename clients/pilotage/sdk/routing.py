@@ -14,15 +14,13 @@ from pilotage.protocol.problems import Invalid, PilotageError, Unavailable
 from pilotage.protocol.text import clipped
 from pilotage.sdk.calls import Pause, Request, Steps, given
 from pilotage.sdk.locator import Endpoint, Locator
-from pilotage.sdk.pauses import pauses
+from pilotage.sdk.pauses import CONNECT_SECONDS, IDLE_SECONDS, pauses
 
 T = TypeVar("T")
 Outcome = httpx.Response | httpx.RequestError
 Exchanges = Generator[tuple[Endpoint, httpx.Request] | Pause, Outcome | None, T]
 
-CONNECT_SECONDS = 5.0
 _LONGEST_TAKEOVER_PAUSE = 0.5
-_IDLE_SECONDS = 2.0  # drop an idle connection before the service does, lest a request cross its close
 
 log = logging.getLogger("pilotage.client")
 
@@ -132,13 +130,8 @@ def error_of(outcome: Outcome, endpoint: Endpoint) -> PilotageError:
         return Unavailable(f"{endpoint.url} did not answer in time")
     if isinstance(outcome, httpx.RequestError):
         return Unavailable(f"cannot reach {endpoint.url}: {str(outcome) or 'the connection broke'}")
-    try:
-        detail = str(outcome.json()["detail"])
-    except (ValueError, LookupError, TypeError):  # a proxy's page, say
-        detail = f"{endpoint.url} answered {outcome.status_code} {outcome.reason_phrase}"
-    if outcome.status_code in (502, 504):
-        return Unavailable(detail)
-    return PilotageError.of(outcome.status_code, detail)
+    otherwise = f"{endpoint.url} answered {outcome.status_code} {outcome.reason_phrase}"
+    return PilotageError.of_reply(outcome.status_code, outcome.content, otherwise)
 
 
 def pool_options(endpoint: Endpoint) -> dict[str, Any]:
@@ -146,5 +139,5 @@ def pool_options(endpoint: Endpoint) -> dict[str, Any]:
     return {
         "verify": endpoint.ssl_context() or False,  # without TLS, spare the loading of a CA bundle
         "trust_env": endpoint.may_use_proxy,
-        "limits": httpx.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS),
+        "limits": httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS),
     }

@@ -23,9 +23,8 @@ def pipeline(**stages: Work) -> list[dict[str, Any]]:
                 raise ValueError(f"unit {unit['name']!r} of the stage {stage!r} names another stage")
             if previous:
                 after = unit.get("after", [])
-                unit["after"] = (
-                    after if isinstance(after, str) else [*previous, *after]
-                )  # text is refused later
+                if not isinstance(after, str):  # which the service refuses in its own words
+                    unit["after"] = [*previous, *after]
         units += members
         previous = [stage] if members else previous
     return units

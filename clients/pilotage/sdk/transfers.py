@@ -26,7 +26,7 @@ from pilotage.protocol.problems import Invalid, PilotageError, Unavailable
 from pilotage.sdk.dialing import dial
 from pilotage.sdk.locator import Endpoint, Locator
 from pilotage.sdk.lookout import Wait
-from pilotage.sdk.pauses import pauses
+from pilotage.sdk.pauses import CONNECT_SECONDS, IDLE_SECONDS, pauses
 
 T = TypeVar("T")
 
@@ -34,9 +34,7 @@ T = TypeVar("T")
 Progress = Callable[[int], None]
 
 _BUFFER_BYTES = 2**20
-_CONNECT_SECONDS = 5.0
 _SILENT_SECONDS = 120.0  # the service may be flushing a large file
-_IDLE_SECONDS = 2.0  # drop an idle connection before the service does
 _DAMAGED_TRIES = 3
 
 
@@ -226,11 +224,11 @@ class Transfers:
         with self._lock:
             while self._idle:
                 reaches, connection, since = self._idle.pop()
-                if reaches == endpoint and time.monotonic() - since < _IDLE_SECONDS:
+                if reaches == endpoint and time.monotonic() - since < IDLE_SECONDS:
                     self._busy.add(connection)
                     return connection
                 connection.close()
-        connection = _on_wire(dial, endpoint, _CONNECT_SECONDS)
+        connection = _on_wire(dial, endpoint, CONNECT_SECONDS)
         connection.sock.settimeout(_SILENT_SECONDS)
         with self._lock:
             self._busy.add(connection)
@@ -275,8 +273,5 @@ def _skip_body(response: HTTPResponse) -> None:
 
 
 def _refusal(response: HTTPResponse) -> PilotageError:
-    try:
-        detail = str(json.loads(_on_wire(response.read, 2**16))["detail"])
-    except (ValueError, LookupError, TypeError):  # a proxy's page, say
-        detail = f"the service answered {response.status} {response.reason}"
-    return PilotageError.of(503 if response.status in (502, 504) else response.status, detail)
+    otherwise = f"the service answered {response.status} {response.reason}"
+    return PilotageError.of_reply(response.status, _on_wire(response.read, 2**16), otherwise)

@@ -25,11 +25,11 @@ from pilotage.protocol.units import (
 from pilotage.sdk.calls import Request, Steps, call, fetch, given, listed, segment
 from pilotage.sdk.locator import Locator
 from pilotage.sdk.outcomes import TimedOut, UnitsFailed
+from pilotage.sdk.pauses import POLL_SECONDS
 from pilotage.sdk.routing import NeverReached, persist
 from pilotage.sdk.watching import GRACE_SECONDS, Deadline
 from pilotage.sdk.workloads import Fetched, FetchOptions, Scope
 
-_POLL_SECONDS = 30.0  # a wait asks again this often, so that it notices a dead connection
 _UNITS_A_PAGE = 10_000  # of outputs
 
 Named = str | UnitInfo | None  # None stands for the handle's only unit
@@ -57,7 +57,7 @@ class UnitCalls:
         waited: Waited = {"reached": False, "ok": False, "counts": {}}
 
         def request() -> Request:
-            seconds = min(deadline.left, _POLL_SECONDS)
+            seconds = min(deadline.left, POLL_SECONDS)
             body = {**scope.selection, **given(state=state, states=states or None), "timeout": seconds}
             grace = None if timeout is None else GRACE_SECONDS
             return Request("POST", f"{scope.path}/wait", body=body, timeout=grace, extra_seconds=seconds)
