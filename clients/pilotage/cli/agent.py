@@ -5,23 +5,20 @@ from typing import Annotated
 
 from typer import Option
 
+from pilotage.cli.common import count_option, mebibytes
 from pilotage.cli.matchmaking import node_attributes
 from pilotage.cli.output import BAD_USAGE, fail
 from pilotage.protocol import quantities
-from pilotage.protocol.limits import MAX_DEVICES
 from pilotage.protocol.problems import Invalid
-from pilotage.protocol.text import quoted
 
 
 def agent(
     host: Annotated[str | None, Option(metavar="NAME", help="Default: this machine's host name.")] = None,
     cores: Annotated[
         int | None,
-        Option(metavar="N", min=1, max=MAX_DEVICES, help="Default: all allowed. With more, none is pinned."),
+        count_option("Default: all allowed. With more, none is pinned."),
     ] = None,
-    gpus: Annotated[
-        int | None, Option(metavar="N", min=0, max=MAX_DEVICES, help="Default: all visible.")
-    ] = None,
+    gpus: Annotated[int | None, count_option("Default: all visible.", least=0)] = None,
     memory: Annotated[str | None, Option(metavar="SIZE", help="Such as 64G. Default: all allowed.")] = None,
     attribute: Annotated[
         list[str] | None, Option(metavar="NAME=EXPR", help="Goes into the node's ad. May be repeated.")
@@ -43,7 +40,7 @@ def agent(
     from pilotage.logs import start_logging
 
     try:
-        machine = discover(cores, gpus, None if memory is None else _mebibytes(memory))
+        machine = discover(cores, gpus, mebibytes("--memory", memory))
         attributes = node_attributes(attribute)
         if host is None:
             host = (pilot and os.environ.get("SLURMD_NODENAME")) or socket.gethostname()
@@ -55,9 +52,3 @@ def agent(
     if on_cue and not os.read(0, 1):  # a private service says when it is ready, which beats trying again
         return
     made.run(lifeline)
-
-
-def _mebibytes(size: str) -> int:
-    if not (mebibytes := quantities.mebibytes(size)):
-        raise ValueError(f"--memory must be more than 0, not {quoted(size)}")
-    return mebibytes

@@ -1,12 +1,13 @@
 """The arguments that commands share, and their way to the service."""
 
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pilotage.cli.output import BAD_USAGE, fail
 from pilotage.protocol import quantities
+from pilotage.protocol.limits import MAX_DEVICES
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import quoted
 
@@ -26,14 +27,22 @@ def seconds(time: str) -> float:
         raise typer.BadParameter(str(error)) from None
 
 
-def mebibytes(size: str | None) -> int | None:
-    """Of the option --memory."""
-    if size is None:
-        return None
+def mebibytes(option: str, size: str | None, *, may_be_zero: bool = False) -> int | None:
     try:
-        return quantities.mebibytes(size) or fail("--memory must be more than 0", BAD_USAGE)
+        count = None if size is None else quantities.mebibytes(size)
     except ValueError as error:
-        fail(f"--memory: {error}", BAD_USAGE)
+        fail(f"{option}: {error}", BAD_USAGE)
+    if count == 0 and not may_be_zero:
+        fail(f"{option} must be more than 0, not {quoted(size)}", BAD_USAGE)
+    return count
+
+
+def count_option(help: str, least: int = 1, most: int = MAX_DEVICES) -> Any:
+    return typer.Option(min=least, max=most, metavar="N", help=help)
+
+
+def time_option(help: str) -> Any:
+    return typer.Option(parser=seconds, metavar="TIME", help=help)
 
 
 def assignments(option: str, settings: list[str] | None) -> dict[str, str]:
@@ -42,6 +51,7 @@ def assignments(option: str, settings: list[str] | None) -> dict[str, str]:
     return dict(setting.split("=", 1) for setting in settings or ())
 
 
+File = Annotated[str, typer.Argument(metavar="FILE", help="A workload file, a PMC DAG or a WfFormat trace.")]
 Targets = Annotated[str, typer.Argument(metavar="TARGETS", help=_TARGETS)]
 SomeTargets = Annotated[str | None, typer.Argument(metavar="TARGETS", help=f"{_TARGETS} Default: all.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the service's reply as JSON.")]
@@ -52,9 +62,7 @@ Units = Annotated[
     list[str] | None, typer.Argument(metavar="UNIT...", help="Units, arrays or stages. Default: all.")
 ]
 ShowLogs = Annotated[bool, typer.Option("--logs", help="Print each unit's standard output when it ends.")]
-Timeout = Annotated[
-    float | None, typer.Option(parser=seconds, metavar="TIME", help="Exit 124 after this long, such as 30s.")
-]
+Timeout = Annotated[float | None, time_option("Exit 124 after this long, such as 30s.")]
 
 
 def connect() -> "Client":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from pilotage.cli.common import seconds
+from pilotage.cli.common import File, time_option
 from pilotage.cli.output import BAD_USAGE, fail, printable, warn
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import quoted
@@ -30,15 +30,11 @@ def _scale(what: str) -> Any:
 
 
 def convert(
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A workload file, a PMC DAG or a WfFormat trace.")
-    ],
+    file: File,
     to: Annotated[Literal["json", "pmc"], typer.Option(metavar="json|pmc", help="What to print.")] = "json",
     walltime: Annotated[
         float | None,
-        typer.Option(
-            parser=seconds, metavar="TIME", help="Also give PMC's command line for a job this long."
-        ),
+        time_option("Also give PMC's command line for a job this long."),
     ] = None,
     cluster: Annotated[
         str | None,

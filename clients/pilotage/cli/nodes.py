@@ -84,9 +84,8 @@ def _print_holds(page: "HoldPage", full: bool) -> None:
     for hold in page["holds"]:
         groups["hold", hold["holder"], hold["reason"], hold.get("until")][hold["host"]] = hold["since"]
     for exclusion in page["exclusions"]:
-        groups["exclusion", exclusion["actor"], exclusion["reason"], None][exclusion["host"]] = exclusion[
-            "since"
-        ]
+        hosts_since = groups["exclusion", exclusion["actor"], exclusion["reason"], None]
+        hosts_since[exclusion["host"]] = exclusion["since"]
     planned: dict[tuple[float, str, str, float | None], list[str]] = defaultdict(list)
     for window in page["windows"]:
         planned[window["at"], window["holder"], window["reason"], window["until"]].append(window["host"])

@@ -40,13 +40,25 @@ def print_json(reply: object) -> None:
     print(json.dumps(reply, indent=2 if sys.stdout.isatty() else None), flush=True)
 
 
+def print_reply(reply: object, sentence: str, as_json: bool) -> None:
+    if as_json:
+        print_json(reply)
+    else:
+        say(sentence)
+
+
 def local_time(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
+def clock(seconds: float) -> str:
+    """`1:05:00`."""
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
 def duration(seconds: float) -> str:
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes > 0 else f"{max(seconds, 0):.1f}s"
+    return clock(int(seconds)) if seconds >= 60 else f"{max(seconds, 0):.1f}s"
 
 
 def print_table(

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from pilotage.cli.common import AsJson, Full, connect, seconds
-from pilotage.cli.output import Cell, local_time, print_json, print_table, say
+from pilotage.cli.common import AsJson, Full, connect, time_option
+from pilotage.cli.output import Cell, clock, local_time, print_json, print_reply, print_table, say
 from pilotage.protocol.text import counted
 
 if TYPE_CHECKING:
@@ -23,12 +23,10 @@ def start(
     nodes: Annotated[int | None, Option(metavar="N", min=1)] = None,
     cores: Annotated[int | None, Option(metavar="N", min=1, help="For each node.")] = None,
     gpus: Annotated[int | None, Option(metavar="N", min=0, help="For each node.")] = None,
-    walltime: Annotated[float | None, Option(parser=seconds, metavar="TIME", help="Such as 2h.")] = None,
+    walltime: Annotated[float | None, time_option("Such as 2h.")] = None,
     queue: Annotated[str | None, Option(metavar="NAME")] = None,
     account: Annotated[str | None, Option(metavar="NAME")] = None,
-    idle_timeout: Annotated[
-        float | None, Option(parser=seconds, metavar="TIME", help="End it after this long with no unit.")
-    ] = None,
+    idle_timeout: Annotated[float | None, time_option("End it after this long with no unit.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Request a pilot."""
@@ -43,10 +41,7 @@ def start(
             account=account,
             idle_timeout=idle_timeout,
         )
-    if as_json:
-        print_json(pilot)
-        return
-    say(f"{_headline(pilot)} ({_size(pilot)} for {_span(pilot['walltime'])})")
+    print_reply(pilot, f"{_headline(pilot)} ({_size(pilot)} for {clock(pilot['walltime'])})", as_json)
 
 
 @pilot_app.command()
@@ -54,10 +49,7 @@ def cancel(id: Annotated[int, Argument(metavar="ID")], as_json: AsJson = False) 
     """End a pilot. Its running units run again elsewhere."""
     with connect() as client:
         pilot = client.cancel_pilot(id)
-    if as_json:
-        print_json(pilot)
-        return
-    say(_headline(pilot))
+    print_reply(pilot, _headline(pilot), as_json)
 
 
 def pilots(
@@ -98,10 +90,7 @@ def resume(name: Annotated[str, Argument(metavar="NAME")], as_json: AsJson = Fal
     """Let a site start pilots again, after three failed starts paused it."""
     with connect() as client:
         site = client.resume_site(name)
-    if as_json:
-        print_json(site)
-        return
-    say(f"The site {site['name']} may start pilots again")
+    print_reply(site, f"The site {site['name']} may start pilots again", as_json)
 
 
 def _headline(pilot: "PilotInfo") -> str:
@@ -114,7 +103,7 @@ def _show(pilot: "PilotInfo") -> None:
     times = {"requested": pilot["requested"], "started": pilot["started"], "ended": pilot["ended"]}
     facts = {
         "size": _size(pilot),
-        "walltime": _span(pilot["walltime"]),
+        "walltime": clock(pilot["walltime"]),
         "time left": _time_left(pilot),
         "queue": pilot["queue"],
         "account": pilot["account"],
@@ -133,14 +122,14 @@ def _show(pilot: "PilotInfo") -> None:
 
 
 def _row(pilot: "PilotInfo") -> list[Cell]:
-    times = [_span(pilot["walltime"]), _time_left(pilot)]
+    times = [clock(pilot["walltime"]), _time_left(pilot)]
     job, reason = pilot["job"] or "", pilot["reason"] or ""
     return [pilot["id"], pilot["site"], pilot["state"], _size(pilot), *times, job, pilot["ranks"], reason]
 
 
 def _site_row(site: "SiteInfo") -> list[Cell]:
     state = "away" if not site["connected"] else "paused" if site["paused"] else "connected"
-    shape = [_size(site["defaults"]), _span(site["defaults"]["walltime"])]
+    shape = [_size(site["defaults"]), clock(site["defaults"]["walltime"])]
     return [site["name"], state, site["launcher"], *shape, site["max_pilots"] or "", site["paused"] or ""]
 
 
@@ -150,9 +139,4 @@ def _size(shape: "PilotShape") -> str:
 
 
 def _time_left(pilot: "PilotInfo") -> str:
-    return _span(pilot["expires"] - time.time()) if pilot["state"] == "active" and pilot["expires"] else ""
-
-
-def _span(duration: float) -> str:
-    minutes, rest = divmod(max(0, round(duration)), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+    return clock(pilot["expires"] - time.time()) if pilot["state"] == "active" and pilot["expires"] else ""

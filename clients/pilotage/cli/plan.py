@@ -4,9 +4,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pilotage.cli.common import AsJson, Full, connect, mebibytes, read_workload, seconds
+from pilotage.cli.common import (
+    AsJson,
+    File,
+    Full,
+    connect,
+    count_option,
+    mebibytes,
+    read_workload,
+    time_option,
+)
 from pilotage.cli.output import BAD_USAGE, REFUSED, Cell, duration, fail, print_json, print_table, say, warn
-from pilotage.protocol.limits import MAX_DEVICES, MAX_NODES
+from pilotage.protocol.limits import MAX_NODES
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import counted, quoted
 
@@ -17,28 +26,20 @@ if TYPE_CHECKING:
 _PILOTS = 10  # at once, unless the site or the user says otherwise
 
 
-def _count(help: str, least: int = 1, most: int = MAX_DEVICES) -> Any:
-    return typer.Option(min=least, max=most, metavar="N", help=help)
-
-
-def _time(help: str) -> Any:
-    return typer.Option(parser=seconds, metavar="TIME", help=help)
-
-
 def plan(
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A workload file, a PMC DAG or a WfFormat trace.")
-    ],
+    file: File,
     site: Annotated[
         str | None, typer.Option(metavar="NAME", help="Take the limits from it. Default: the only site.")
     ] = None,
-    nodes: Annotated[int | None, _count("The most in one pilot.", most=MAX_NODES)] = None,
-    cores: Annotated[int | None, _count("Of each node.")] = None,
-    gpus: Annotated[int | None, _count("Of each node.", least=0)] = None,
+    nodes: Annotated[int | None, count_option("The most in one pilot.", most=MAX_NODES)] = None,
+    cores: Annotated[int | None, count_option("Of each node.")] = None,
+    gpus: Annotated[int | None, count_option("Of each node.", least=0)] = None,
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="Of each node, such as 256G.")] = None,
-    walltime: Annotated[float | None, _time("The longest for one pilot.")] = None,
-    max_pilots: Annotated[int | None, _count(f"The most at once. Default: the site's, or {_PILOTS}.")] = None,
-    runtime: Annotated[float | None, _time("For units that give none. Default: 10m.")] = None,
+    walltime: Annotated[float | None, time_option("The longest for one pilot.")] = None,
+    max_pilots: Annotated[
+        int | None, count_option(f"The most at once. Default: the site's, or {_PILOTS}.")
+    ] = None,
+    runtime: Annotated[float | None, time_option("For units that give none. Default: 10m.")] = None,
     start: Annotated[bool, typer.Option("--start", help="Request the pilots of the first round.")] = False,
     full: Full = False,
     as_json: AsJson = False,
@@ -59,7 +60,7 @@ def plan(
         values |= {key: v for key, v in found["defaults"].items() if key in planning.Limits._fields}
         values |= given(pilots=found["max_pilots"])
     values |= given(nodes=nodes, cores=cores, gpus=gpus, walltime=walltime, pilots=max_pilots)
-    limits = planning.Limits(**values, memory=mebibytes(memory))
+    limits = planning.Limits(**values, memory=mebibytes("--memory", memory))
     try:
         made = planning.plan(source.workload, limits, runtime)
     except Invalid as error:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pilotage.sdk.client import Client
 
 _START_SECONDS = 60.0
+_AGENT = [sys.executable, "-P", "-m", "pilotage.cli", "agent"]
 
 
 def client_of(home: Path) -> "Client":
@@ -65,21 +66,9 @@ class PrivateService:
         with ExitStack() as stack:
             stack.enter_context(_exiting_on_signals())
             stack.callback(self._stop_agent)
-            if (
-                self._agent_options is not None and not self._allocation
-            ):  # first, to load while the service does
-                self._start_agent(
-                    [
-                        sys.executable,
-                        "-P",
-                        "-m",
-                        "pilotage.cli",
-                        "agent",
-                        "--lifeline",
-                        "--on-cue",
-                        *self._agent_options,
-                    ]
-                )
+            if self._agent_options is not None and not self._allocation:
+                # Before the service, so that both load at once.
+                self._start_agent([*_AGENT, "--lifeline", "--on-cue", *self._agent_options])
             self.client = stack.enter_context(client_of(self._home))
             absent_agents = stack.enter_context(self._serving())
             stack.callback(self._stop_agent)  # while the service can still hear it leave
@@ -161,10 +150,8 @@ class PrivateService:
         from pilotage_service import server
 
         try:
-            service, loop = (
-                server.Service(home=self._home, listen=f"[{self._address or '127.0.0.1'}]:0"),
-                uvloop.new_event_loop(),
-            )
+            service = server.Service(home=self._home, listen=f"[{self._address or '127.0.0.1'}]:0")
+            loop = uvloop.new_event_loop()
             with ThreadPoolExecutor(1) as thread:
                 running = thread.submit(loop.run_until_complete, service.run())
                 try:

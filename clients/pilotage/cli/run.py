@@ -11,10 +11,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pilotage.cli.common import AsJson, ShowLogs, assignments, mebibytes, read_workload
+from pilotage.cli.common import (
+    AsJson,
+    File,
+    ShowLogs,
+    assignments,
+    count_option,
+    mebibytes,
+    read_workload,
+)
 from pilotage.cli.fetch import Force, To, sentence_about, transfer_bar, way_out
 from pilotage.cli.output import BAD_USAGE, REFUSED, fail, print_json, printable, warn
-from pilotage.protocol.limits import MAX_DEVICES
 from pilotage.protocol.problems import Conflict, Invalid
 from pilotage.protocol.text import counted, quoted
 
@@ -31,15 +38,9 @@ _UNFETCHED = "unfetched"  # a file that marks a run whose outputs have yet to be
 
 
 def run(
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A workload file, a PMC DAG or a WfFormat trace.")
-    ],
-    cores: Annotated[
-        int | None, typer.Option(min=1, max=MAX_DEVICES, metavar="N", help="Default: all allowed.")
-    ] = None,
-    gpus: Annotated[
-        int | None, typer.Option(min=0, max=MAX_DEVICES, metavar="N", help="Default: all visible.")
-    ] = None,
+    file: File,
+    cores: Annotated[int | None, count_option("Default: all allowed.")] = None,
+    gpus: Annotated[int | None, count_option("Default: all visible.", least=0)] = None,
     memory: Annotated[
         str | None, typer.Option(metavar="SIZE", help="Such as 64G. Default: all allowed.")
     ] = None,
@@ -62,7 +63,7 @@ def run(
     from pilotage.cli.private import PrivateService
     from pilotage.cli.run_folder import RunFolder
 
-    sizes = {"cores": cores, "gpus": gpus, "memory": mebibytes(memory)}
+    sizes = {"cores": cores, "gpus": gpus, "memory": mebibytes("--memory", memory)}
     agent_options = [f"--{name}={size}" for name, size in sizes.items() if size is not None]
     source, folder, typed = read_workload(file), RunFolder(Path(file)), shlex.quote(file)
     workload = _without_sites(source, assignments("--value", value))

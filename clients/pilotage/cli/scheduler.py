@@ -5,8 +5,6 @@ from typing import Annotated
 import typer
 
 from pilotage.cli.matchmaking import PostJobRank, PreJobRank, checked_ranks
-from pilotage.cli.output import BAD_USAGE, fail
-from pilotage.protocol.problems import Invalid
 
 
 def scheduler(
@@ -17,27 +15,8 @@ def scheduler(
     post_job_rank: PostJobRank = None,
 ) -> None:
     """Run the built-in scheduler outside the service, until stopped. A rank replaces the service's."""
-    import asyncio
-    import signal
-
-    from pilotage.logs import start_logging
-    from pilotage.sdk.client import AsyncClient
+    from pilotage.cli.daemon import run_until_stopped
     from pilotage.sdk.scheduler_loop import SchedulerLoop
 
     ranks = checked_ranks(pre_job_rank, post_job_rank)
-
-    async def run() -> None:
-        async with client:
-            task = asyncio.create_task(SchedulerLoop(client, name, ranks).run())
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-            await asyncio.wait([task])
-            if not task.cancelled():
-                task.result()
-
-    start_logging()
-    try:
-        client = AsyncClient()
-    except Invalid as error:
-        fail(str(error), BAD_USAGE)
-    asyncio.run(run())
+    run_until_stopped(lambda client: SchedulerLoop(client, name, ranks).run())

@@ -1,12 +1,12 @@
 """`pilotage serve`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from pilotage.cli.matchmaking import PostJobRank, PreJobRank, checked_ranks
+from pilotage.cli.output import BAD_USAGE, fail
 
 
 def serve(
@@ -52,5 +52,4 @@ def serve(
     try:
         server.serve(**given)
     except server.CannotStart as error:
-        print(f"pilotage: cannot start: {error}", file=sys.stderr)
-        raise Exit(2) from None
+        fail(f"cannot start: {error}", BAD_USAGE)

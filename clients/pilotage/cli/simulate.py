@@ -4,13 +4,12 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-from pilotage.cli.common import mebibytes, read_workload, seconds
+from pilotage.cli.common import File, count_option, mebibytes, read_workload, time_option
 from pilotage.cli.matchmaking import checked, node_attributes
 from pilotage.cli.output import BAD_USAGE, REFUSED, Cell, duration, fail, print_json, print_table, say, warn
-from pilotage.protocol import quantities
-from pilotage.protocol.limits import MAX_DEVICES, MAX_NODES
+from pilotage.protocol.limits import MAX_NODES
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.text import counted
 
@@ -23,10 +22,6 @@ _MOST_CAUSES = 10
 _HEADINGS = ("MAKESPAN", "UTILISATION", "MEAN WAIT", "STAGED IN", "STAGED OUT", "CACHE HITS")
 
 
-def _count(help: str, least: int = 1, most: int = MAX_DEVICES) -> Any:
-    return Option(min=least, max=most, metavar="N", help=help)
-
-
 def _size(help: str) -> Any:
     return Option(metavar="SIZE", help=help)
 
@@ -36,11 +31,13 @@ def _ranks(default: str) -> Any:
 
 
 def simulate(
-    file: Annotated[str, Argument(metavar="FILE", help="A workload, in any format that `run` reads.")],
+    file: File,
     inventory: Annotated[Path | None, Option(metavar="R", help="The nodes, as an R file.")] = None,
-    nodes: Annotated[int | None, _count("Or this many equal nodes. Default: 1.", most=MAX_NODES)] = None,
-    cores: Annotated[int | None, _count("Of each of those.")] = None,
-    gpus: Annotated[int | None, _count("Of each of those.", least=0)] = None,
+    nodes: Annotated[
+        int | None, count_option("Or this many equal nodes. Default: 1.", most=MAX_NODES)
+    ] = None,
+    cores: Annotated[int | None, count_option("Of each of those.")] = None,
+    gpus: Annotated[int | None, count_option("Of each of those.", least=0)] = None,
     memory: Annotated[str | None, _size("Of each node. Default: plenty.")] = None,
     attribute: Annotated[
         list[str] | None, Option(metavar="NAME=EXPR", help="Goes into each node's ad. May be repeated.")
@@ -48,9 +45,7 @@ def simulate(
     cache_size: Annotated[str | None, _size("Of each node. Default: 10G.")] = None,
     bandwidth: Annotated[str | None, _size("Of each node, a second, each way. Default: 1G.")] = None,
     service_bandwidth: Annotated[str | None, _size("That all nodes share. Default: no limit.")] = None,
-    runtime: Annotated[
-        float | None, Option(parser=seconds, metavar="TIME", help="For units that give none. Default: 10m.")
-    ] = None,
+    runtime: Annotated[float | None, time_option("For units that give none. Default: 10m.")] = None,
     pre_job_rank: Annotated[list[str] | None, _ranks("0")] = None,
     post_job_rank: Annotated[list[str] | None, _ranks("CachedBytes")] = None,
     svg: Annotated[Path | None, Option(metavar="FILE", help="Draw a timeline of each policy.")] = None,
@@ -68,9 +63,9 @@ def simulate(
         fail("--runtime must be more than 0", BAD_USAGE)
     policies, runtime = _policies(pre_job_rank or [], post_job_rank or []), runtime or ASSUMED_RUNTIME
     options: dict[str, Any] = given(
-        memory=mebibytes(memory),
+        memory=mebibytes("--memory", memory),
         attributes=node_attributes(attribute),
-        cache_size=_bytes("--cache-size", cache_size, least=0),
+        cache_size=_bytes("--cache-size", cache_size, may_be_zero=True),
         bandwidth=_bytes("--bandwidth", bandwidth),
         service_bandwidth=_bytes("--service-bandwidth", service_bandwidth),
     )
@@ -106,14 +101,9 @@ def _policies(pre: list[str], post: list[str]) -> list[tuple[str | None, str | N
     return list(product(pre or default, post or default))
 
 
-def _bytes(option: str, size: str | None, least: int = 1) -> int | None:
-    try:
-        count = None if size is None else quantities.mebibytes(size) * 2**20
-    except ValueError as error:
-        fail(f"{option}: {error}", BAD_USAGE)
-    if count is not None and count < least:
-        fail(f"{option} must be more than 0", BAD_USAGE)
-    return count
+def _bytes(option: str, size: str | None, *, may_be_zero: bool = False) -> int | None:
+    count = mebibytes(option, size, may_be_zero=may_be_zero)
+    return count and count * 2**20
 
 
 def _resources(inventory: Path | None, nodes: int | None, cores: int | None, gpus: int | None) -> "Resources":

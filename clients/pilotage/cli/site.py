@@ -17,29 +17,17 @@ def site(
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="In TOML, YAML or JSON.")] = None,
 ) -> None:
     """Start and watch pilots from this machine, until stopped. Its pilots outlive it."""
-    import asyncio
-    import signal
 
     from pydantic import TypeAdapter, ValidationError
 
+    from pilotage.cli.daemon import run_until_stopped
     from pilotage.formats import BadFile
-    from pilotage.logs import start_logging
     from pilotage.protocol.access import default_home
     from pilotage.protocol.pilot_requests import SiteName
     from pilotage.protocol.text import quoted
-    from pilotage.sdk.client import AsyncClient
     from pilotage.site.config import SiteConfig, read_config
     from pilotage.site.launchers import make_launcher
     from pilotage.site.main import Site
-
-    async def run() -> None:
-        async with client:
-            task = asyncio.create_task(Site(client, name, made).run())
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-            await asyncio.wait([task])
-            if not task.cancelled():
-                task.result()
 
     try:
         TypeAdapter(SiteName).validate_python(name)
@@ -49,11 +37,9 @@ def site(
     try:
         settings = read_config(config) if config else SiteConfig.model_validate({})
         made = make_launcher(launcher, settings, default_home().absolute() / "sites" / name)
-        client = AsyncClient()
         made.jobs.mkdir(parents=True, exist_ok=True)
     except (BadFile, Invalid) as error:
         fail(str(error), BAD_USAGE)
     except OSError as error:
         fail(f"cannot make the folder {error.filename}: {error.strerror}", BAD_USAGE)
-    start_logging()
-    asyncio.run(run())
+    run_until_stopped(lambda client: Site(client, name, made).run())

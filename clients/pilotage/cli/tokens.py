@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from pilotage.cli.common import AsJson, connect
-from pilotage.cli.output import local_time, print_json, print_table, say
+from pilotage.cli.output import local_time, print_json, print_reply, print_table
 from pilotage.protocol.tokens import Role
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The name that holds and the history show.")]
@@ -20,10 +20,7 @@ def create(
     """Make a token and print it. It is never shown again."""
     with connect() as client:
         token = client.create_token(name, role)
-    if as_json:
-        print_json(token)
-        return
-    say(token["token"])
+    print_reply(token, token["token"], as_json)
 
 
 @app.command("list")
@@ -43,7 +40,4 @@ def revoke(name: Name, as_json: AsJson = False) -> None:
     """End a token."""
     with connect() as client:
         token = client.revoke_token(name)
-    if as_json:
-        print_json(token)
-        return
-    say(f"Revoked the {token['role']} token {token['name']}")
+    print_reply(token, f"Revoked the {token['role']} token {token['name']}", as_json)

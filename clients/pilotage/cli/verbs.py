@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pilotage.cli.common import AsJson, Targets, connect
+from pilotage.cli.common import AsJson, Targets, connect, time_option
 from pilotage.cli.output import BAD_USAGE, REFUSED, TIMED_OUT, fail, local_time, print_json, say, warn
 from pilotage.protocol.quantities import moment
 from pilotage.protocol.text import clipped, counted
@@ -40,7 +40,7 @@ def drain(
     ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return once the nodes are empty.")] = False,
     timeout: Annotated[
-        float | None, typer.Option(min=0, metavar="SECONDS", help="With --wait: exit 124 after this long.")
+        float | None, time_option("With --wait: exit 124 after this long, such as 30s.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:

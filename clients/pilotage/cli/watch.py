@@ -38,12 +38,10 @@ def keep_showing(show: Callable[[], bool | None], *, as_json: bool) -> None:
                 warn(f"{error}; trying again")
         text, now = frame.getvalue(), local_time(time.time())
         if on_screen:
-            lines = [f"{now}  (Ctrl-C to stop)", "", *text.splitlines()][
-                : shutil.get_terminal_size().lines - 1
-            ]
-            print(
-                _HOME, *(f"{line}{_CLEAR_LINE}\n" for line in lines), _CLEAR_BELOW, sep="", end="", flush=True
-            )
+            lines = [f"{now}  (Ctrl-C to stop)", "", *text.splitlines()]
+            height = shutil.get_terminal_size().lines - 1
+            screen = "".join(f"{line}{_CLEAR_LINE}\n" for line in lines[:height])
+            print(f"{_HOME}{screen}{_CLEAR_BELOW}", end="", flush=True)
         elif text != last:
             print(text if as_json else f"{now}\n{text}\n", end="", flush=True)
         last = text

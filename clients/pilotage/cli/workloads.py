@@ -26,6 +26,7 @@ from pilotage.cli.output import (
     fail,
     local_time,
     print_json,
+    print_reply,
     print_table,
     say,
     warn,
@@ -162,7 +163,9 @@ def cancel(workload: Workload, units: Units = None, as_json: AsJson = False) -> 
     with opened(workload, units) as handle:
         reply = handle.cancel()
     count = reply["units"]
-    _report(reply, f"Canceled {counted(count, 'unit')}" if count else "Nothing was left to cancel.", as_json)
+    print_reply(
+        reply, f"Canceled {counted(count, 'unit')}" if count else "Nothing was left to cancel.", as_json
+    )
 
 
 def retry(workload: Workload, units: Units = None, as_json: AsJson = False) -> None:
@@ -170,25 +173,20 @@ def retry(workload: Workload, units: Units = None, as_json: AsJson = False) -> N
     with opened(workload, units) as handle:
         reply = handle.retry()
     count = reply["units"]
-    _report(reply, f"Retrying {counted(count, 'unit')}" if count else "None failed or was canceled.", as_json)
+    print_reply(
+        reply, f"Retrying {counted(count, 'unit')}" if count else "None failed or was canceled.", as_json
+    )
 
 
 def close(workload: Workload, as_json: AsJson = False) -> None:
     """Let an open workload end: no more units will be added."""
     with opened(workload) as handle:
         reply = handle.close()
-    _report(reply, f"Closed workload {reply['id']} ({reply['name']})", as_json)
+    print_reply(reply, f"Closed workload {reply['id']} ({reply['name']})", as_json)
 
 
 def delete(workload: Workload, as_json: AsJson = False) -> None:
     """Forget a workload that has ended, and free its output."""
     with opened(workload) as handle:
         reply = handle.delete()
-    _report(reply, f"Deleted workload {reply['id']} ({reply['name']})", as_json)
-
-
-def _report(reply: object, sentence: str, as_json: bool) -> None:
-    if as_json:
-        print_json(reply)
-    else:
-        say(sentence)
+    print_reply(reply, f"Deleted workload {reply['id']} ({reply['name']})", as_json)
