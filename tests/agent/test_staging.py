@@ -202,3 +202,12 @@ def test_staging_out_holds_no_core_and_can_be_canceled(service):
     work.do("cancel")
     assert work.wait()["counts"] == {"canceled": 1}
     until(lambda: not sandbox_of(work, "u").exists(), "the sandbox to go")
+
+
+def test_outputs_that_share_a_target_stay_in_the_sandbox(cluster):
+    command = "mkdir a b; echo 1 > a/result; echo 2 > b/result; pwd"
+    work = submit(cluster, unit("u", command, outputs=["*/result > all"]))
+    assert not work.wait()["ok"]
+    sandbox = sandbox_of(work, "u")
+    assert (sandbox / "b/result").read_text() == "2\n"
+    assert f"stay in {sandbox}" in work.units()["u"]["reason"]

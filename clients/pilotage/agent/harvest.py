@@ -89,7 +89,9 @@ class Harvest:
                     self._declared.add(path)
                     if found.setdefault(name, path) != path and not (path.is_dir() and found[name].is_dir()):
                         first, second = (quoted(self._relative(each)) for each in (found[name], path))
-                        raise ValueError(f"the files {first} and {second} have one target, {quoted(name)}")
+                        clash = f"the files {first} and {second} have one target, {quoted(name)}"
+                        self._keeps_sandbox |= kind == self.kind  # only the first will be stored
+                        raise ValueError(f"{clash}, and stay in {self._root}")
             except (ValueError, OSError) as error:
                 if kind == self.kind:
                     self.problem = self.problem or str(error)
