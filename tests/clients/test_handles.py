@@ -101,3 +101,17 @@ def test_calls_outlast_a_restart_and_keep_their_deadline(service, gate):
 def test_nobody_waits_for_a_service_that_never_was(tmp_path):
     with Client(home=tmp_path) as client, pytest.raises(Unavailable, match="found no service"):
         client.workload(1).wait()
+
+
+def test_followed_output_stays_with_its_attempt_after_a_break(cluster, tmp_path):
+    script = f"echo start of $PILOTAGE_ATTEMPT; until [ -e {tmp_path}/go ]; do sleep 0.02; done"
+    command = f"{script}; echo end of $PILOTAGE_ATTEMPT; [ $PILOTAGE_ATTEMPT = 2 ]"
+    with Client(home=cluster.home) as client:
+        handle = client.submit({"command": command, "retries": 1})
+        following = handle.run(handle._following(None, "stdout", None))
+        chunks = client.stream(following)
+        assert next(chunks) == b"start of 1\n"
+        chunks.close()
+        (tmp_path / "go").touch()
+        handle.wait(60, check=True)
+        assert b"".join(client.stream(following)) == b"end of 1\n"

@@ -5,7 +5,7 @@ from contextlib import aclosing, closing
 from typing import TYPE_CHECKING, Generic, Self, TypeVar, Unpack
 
 from pilotage.protocol.units import UNIT_STATES, Progress, Stream, UnitInfo, UnitState, Waited
-from pilotage.sdk.calls import Awaiting, Blocking, Steps
+from pilotage.sdk.calls import Awaiting, Blocking, Steps, segment
 from pilotage.sdk.unit_calls import Named, UnitCalls
 from pilotage.sdk.watching import Changes, Completions, Output, Watch
 from pilotage.sdk.workloads import AddOptions, Scope, Work, submission
@@ -37,8 +37,11 @@ class _BaseHandle(UnitCalls, Generic[AnyClient]):
         return type(self)(self.client, Scope.named(self.id, units))
 
     def _following(self, unit: Named, stream: Stream, attempt: int | None) -> Steps[Output]:
-        path = yield from self._unit_path(unit)
-        return Output(self._locator, f"{self.scope.path}{path}/{stream}", attempt)
+        name = yield from self._name_of(unit)
+        if attempt is None:  # "the latest" could be another one after a break
+            yield from UnitCalls.wait.steps(one := self.select(name), state="staging_in")
+            attempt = next((u["attempts"] for u in (yield from UnitCalls.units.steps(one, limit=1))), None)
+        return Output(self._locator, f"{self.scope.path}/units/{segment(name)}/{stream}", attempt or None)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on workload {self.id}: {self.scope.selection or 'all units'}>"

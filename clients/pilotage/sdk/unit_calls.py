@@ -207,6 +207,9 @@ class UnitCalls:
         ).content
 
     def _unit_path(self, unit: Named) -> Steps[str]:
+        return f"/units/{segment((yield from self._name_of(unit)))}"
+
+    def _name_of(self, unit: Named) -> Steps[str]:
         if unit is None:
             units = yield from UnitCalls.units.steps(self, limit=2)
             if len(units) != 1:
@@ -217,4 +220,4 @@ class UnitCalls:
         name = unit if isinstance(unit, str) else unit["name"]
         if not name:
             raise Invalid("the unit's name is empty")
-        return f"/units/{segment(name)}"
+        return name
