@@ -178,3 +178,9 @@ async def test_added_units_stage_files_with_asyncio(cluster):
         with pytest.raises(Conflict):
             await second.fetch("got")
         await first.close()
+
+
+def test_an_input_whose_name_is_not_utf8_is_named(client):
+    write({os.fsdecode(b"d/caf\xe9"): b""})
+    with pytest.raises(Invalid, match=r"unit '0': the name of the input 'd/caf.*' is not UTF-8"):
+        client.submit({"command": "true", "inputs": ["d"]})

@@ -44,3 +44,10 @@ def test_what_the_service_finds_in_a_file_has_a_line_too(cluster, tmp_path):
     file.write_text("units:\n- {name: a, command: x}\n- {name: b, command: x, after: [b]}")
     assert "w.yaml:3: unit 'b': a cycle" in output(cluster, "submit", file, status=2)
     assert "--cores is for a command" in output(cluster, "submit", file, "--cores", 2, status=2)
+
+
+def test_words_that_cannot_be_a_path_get_a_message(cluster, tmp_path):
+    (loop := tmp_path / "loop").symlink_to(loop)
+    assert "put -- before a command" in output(cluster, "submit", "echo " + "x" * 300, status=2)
+    assert "no workload named" in output(cluster, "status", loop, status=1)
+    output(cluster, "status", "x" * 300 + ".json", status=1)

@@ -1,5 +1,6 @@
 """Finds the workload that a user means: by its id, its name, or the file that `pilotage run` ran."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -25,7 +26,7 @@ def find(workload: str, units: list[str] | None, must_advance: bool) -> Iterator
             id = _newest(client, None, f"the run of {workload} has no workload")
             if must_advance and is_stopped and client.workload(id).info()["state"] == "active":
                 raise Conflict(f"the run of {workload} is stopped; `pilotage run` resumes it")
-        elif Path(workload).suffix and Path(workload).is_file():
+        elif Path(workload).suffix and os.path.lexists(workload) and Path(workload).is_file():
             raise NotFound(f"`pilotage run` has not run {workload}; for a submitted workload, give its id")
         else:
             client = stack.enter_context(connect())

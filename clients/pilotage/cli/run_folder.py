@@ -19,7 +19,7 @@ class RunFolder:
     """Each version of the workload has its own home here, so that one that is refused spoils no other."""
 
     def __init__(self, file: Path) -> None:
-        self.path = default_home().absolute() / "runs" / _digest(os.fsencode(file.resolve()))
+        self.path = default_home().absolute() / "runs" / _digest(os.fsencode(os.path.realpath(file)))
         self._latest = self.path / "latest"
 
     def home_of(self, version: str) -> Path:

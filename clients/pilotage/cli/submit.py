@@ -1,5 +1,6 @@
 """`pilotage submit`: a workload file, or one command, to a running service."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -89,7 +90,7 @@ def submit(
         )
         unit |= {"name": program, "command": " ".join(words) if shell else words}
         workload: dict[str, Any] = {"name": program, "units": [unit]}
-    elif len(words) > 1 or not (Path(words[0]).suffix or Path(words[0]).exists()):
+    elif len(words) > 1 or not (Path(words[0]).suffix or os.path.lexists(words[0])):
         fail("give one workload file, or put -- before a command", BAD_USAGE)
     elif unit or shell:
         option = next(iter(unit), "shell").replace("puts", "put")

@@ -195,6 +195,8 @@ def _files_of(unit: str, source: str, matches: list[Path]) -> list[Found]:
             children = sorted(path.iterdir()) if found.is_folder else []
         except OSError as error:
             raise _unreadable(unit, path, error) from None
+        if within != within.encode(errors="replace").decode():
+            raise Invalid(f"unit {quoted(unit)}: the name of the input {quoted(str(path))} is not UTF-8")
         if found.identity in above:
             raise Invalid(f"unit {quoted(unit)}: the input {quoted(str(path))} links to a folder above it")
         if children:
