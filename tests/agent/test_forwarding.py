@@ -4,6 +4,7 @@ import fcntl
 from itertools import groupby
 
 from pilotage.protocol.limits import MAX_FORWARDED_FILE
+from tests.rig.wait import until
 from tests.rig.workloads import submit, unit
 
 
@@ -60,7 +61,7 @@ def test_a_unit_is_not_done_while_another_writer_holds_its_destination(service, 
         first = unit("u", "echo ours >&$OUT", forward_pipes={"OUT": held.name})
         work = submit(service, first, unit("next", "true"))
         assert work.wait("next")["ok"]  # on the core that it has left
-        assert work.unit("u")["state"] == "staging_out"
+        until(lambda: work.unit("u")["state"] == "staging_out", "the wait for the lock")
         held.write("theirs\n")
     assert work.wait()["ok"]
     assert (tmp_path / "all").read_text() == "theirs\nours\n"
