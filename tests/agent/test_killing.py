@@ -1,5 +1,7 @@
 """Scenario 26, by each way that an attempt can be cut short; and agents that lose the service."""
 
+import os
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -7,6 +9,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from pilotage.agent import trees
 from tests.rig.proxy import Proxy
 from tests.rig.wait import until
 from tests.rig.workloads import submit, unit
@@ -122,3 +125,20 @@ def test_an_attempt_that_was_given_up_is_killed_on_return(make_service, family):
         until(lambda: not family.living())
         assert submit(service, unit("next", cores=2)).wait()["ok"]
         assert [attempt["outcome"] for attempt in work.attempts("family")] == ["lost"]
+
+
+def test_a_parent_is_signalled_before_its_children(monkeypatch):
+    """Or a script whose command dies first could exit before its trap has saved a checkpoint."""
+    script = "for _ in $(seq 20); do sleep 600 & done; echo; wait"
+    with subprocess.Popen(["sh", "-c", script], stdout=subprocess.PIPE, start_new_session=True) as shell:
+        try:
+            shell.stdout.readline()
+            tree, signalled = trees.Tree(shell.pid), []
+            trees.refresh({1: tree}, range(0))
+            monkeypatch.setattr(
+                psutil.Process, "send_signal", lambda process, _: signalled.append(process.pid)
+            )
+            tree.send(signal.SIGTERM)
+        finally:
+            os.killpg(shell.pid, signal.SIGKILL)
+    assert (signalled[0], len(signalled)) == (shell.pid, 21)

@@ -32,7 +32,7 @@ class Tree:
     """The living processes of one attempt, as last seen. `group` is its process group, if known."""
 
     group: int | None = None
-    members: set[psutil.Process] = field(default_factory=set)
+    members: dict[psutil.Process, tuple[float, int]] = field(default_factory=dict)  # start time and id
     times_empty: int = 0
 
     @property
@@ -40,7 +40,8 @@ class Tree:
         return self.times_empty >= 2  # one look can miss a process that forks and exits meanwhile
 
     def send(self, *signals: signal.Signals) -> None:
-        for process in self.members:
+        """Parents first: a script whose command died first could exit before its trap had run."""
+        for process in sorted(self.members, key=self.members.__getitem__):
             with suppress(psutil.Error):
                 for each in signals:
                     process.send_signal(each)
@@ -61,13 +62,13 @@ def refresh(trees: dict[int, Tree], marks: range, spared: Container[int] = ()) -
     if owners:
         _add_descendants(owners, pids)
     for tree in trees.values():
-        tree.members = set()
+        tree.members = {}
     for pid, mark in owners.items():
         with suppress(OSError, psutil.Error):
             process = psutil.Process(pid)
             if process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
                 process.send_signal(0)  # waiting for one that we may not signal would never end
-                trees.setdefault(mark, Tree()).members.add(process)
+                trees.setdefault(mark, Tree()).members[process] = process.create_time(), pid
     for tree in trees.values():
         tree.times_empty = 0 if tree.members else tree.times_empty + 1
 
