@@ -142,3 +142,19 @@ def test_a_parent_is_signalled_before_its_children(monkeypatch):
         finally:
             os.killpg(shell.pid, signal.SIGKILL)
     assert (signalled[0], len(signalled)) == (shell.pid, 21)
+
+
+def test_a_python_that_cannot_spawn_into_a_session_runs_units_in_their_own_groups(service, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os\n"
+        "def like_conda(*args, real=os.posix_spawn, **options):\n"
+        "    if options.get('setsid'):\n"
+        "        raise NotImplementedError\n"
+        "    return real(*args, **options)\n"
+        "os.posix_spawn = like_conda\n"
+    )
+    service.start_agents("conda", env={"PYTHONPATH": str(tmp_path)})
+    script = "import os; print(os.getpgrp() == os.getpid(), os.getsid(0) == os.getpid())"
+    work = submit(service, unit("u", [sys.executable, "-c", script]))
+    assert work.wait()["ok"], work.units()
+    assert work.output("u") == b"True False\n"

@@ -7,6 +7,8 @@ import os
 import sys
 import time
 
+from pilotage.agent.detach import DETACHED
+
 _GOODBYE_SECONDS = 10
 
 
@@ -23,7 +25,7 @@ class Guardian:
                 (os.POSIX_SPAWN_DUP2, reader, 0),
                 (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
             ],
-            setsid=True,
+            **DETACHED,
         )
         os.close(reader)
 

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 import psutil
 
+from pilotage.agent.detach import DETACHED
 from pilotage.agent.folder import HOSTS, Folder
 from pilotage.agent.forwarding import Forward, Forwarding
 from pilotage.agent.machine import GPU_MASKS, Machine
@@ -179,7 +180,7 @@ class Launcher:
             if sys.platform == "linux" and cpus:
                 os.sched_setaffinity(0, cpus)
             return os.posix_spawn(
-                program, argv, environment, file_actions=actions, setsid=True, setsigdef=self._ignored
+                program, argv, environment, file_actions=actions, setsigdef=self._ignored, **DETACHED
             )
         except OSError as error:
             lacks_interpreter = isinstance(error, FileNotFoundError) and Path(program).exists()
