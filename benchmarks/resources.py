@@ -45,16 +45,16 @@ async def rows() -> AsyncIterator[Row]:
 
 async def beside_etcd(ours: Pilotage, etcd: Etcd) -> AsyncIterator[Row]:
     our_time, etcd_time = await event_times(ours, etcd, subscribers=1, rounds=300)
-    yield Row("Drain to event, one subscriber, 16,384 nodes", "ms", our_time, etcd_time, "etcd", at_most=1.5)
+    yield Row("Drain to event, one subscriber, 16,384 nodes", "ms", our_time, etcd_time, "etcd", at_most=1)
     our_time, etcd_time = await event_times(ours, etcd, subscribers=100, rounds=60)
-    yield Row("Drain to the last of 100 subscribers", "ms", our_time, etcd_time, "etcd", at_most=0.6)
+    yield Row("Drain to the last of 100 subscribers", "ms", our_time, etcd_time, "etcd", at_most=0.5)
 
     def rate_of(contender: Contender) -> Sampler:
         batches = (range(first, first + 1500) for first in range(0, NODES, 1500))
         return lambda: drain_rate(contender, next(batches), clients=64)
 
     our_rate, etcd_rate = await medians(rate_of(ours), rate_of(etcd), rounds=5)
-    yield Row("Durable drains, 64 clients", "/s", our_rate, etcd_rate, "etcd", at_least=0.4)
+    yield Row("Durable drains, 64 clients", "/s", our_rate, etcd_rate, "etcd", at_least=1)
 
 
 async def reading(ours: Pilotage) -> AsyncIterator[Row]:

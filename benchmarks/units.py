@@ -33,11 +33,11 @@ async def rows() -> AsyncIterator[Row]:
         peers[title] = measure(name, bag=SHORT_BAG, chain=CHAIN, single=SINGLES)
 
     for what, unit, key, rival, target in [
-        (f"{BAG:,} units, submit to last result", "/s", "rate", "HyperQueue", {"at_least": 2}),
-        (f"One hop of a chain of {CHAIN}", "ms", "hop_ms", "bare spawns", {"at_most": 6}),
+        (f"{BAG:,} units, submit to last result", "/s", "rate", "HyperQueue", {"at_least": 3.2}),
+        (f"One hop of a chain of {CHAIN}", "ms", "hop_ms", "bare spawns", {"at_most": 2.5}),
         ("One unit, submit to result", "ms", "single_ms", "Parsl", {"at_most": 1}),
-        (f"Submitting {QUEUE:,} distinct units", "s", "queue_s", "HyperQueue", {"at_most": 1}),
-        ("The service's growth in memory for them", "MB", "growth_mb", "HyperQueue", {"at_most": 1}),
+        (f"Submitting {QUEUE:,} distinct units", "s", "queue_s", "HyperQueue", {"at_most": 0.5}),
+        ("The service's growth in memory for them", "MB", "growth_mb", "HyperQueue", {"at_most": 0.5}),
         ("All memory then, with the client's, without Postgres", "MB", "total_mb", None, {}),
     ]:
         for name, peer in peers.items():
