@@ -22,7 +22,7 @@ from benchmarks.report import Row
 from benchmarks.scale import resident, restart
 from benchmarks.simulated import all_connected, running, simulated_agents
 from pilotage.sdk.pauses import pauses
-from pilotage_service.core.agents import OFFLINE_AFTER
+from pilotage_service.core.nodes.agents import OFFLINE_AFTER
 from tests.rig.postgres import PrivatePostgres
 from tests.rig.service import Service
 

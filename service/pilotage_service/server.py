@@ -25,7 +25,9 @@ from pilotage_service.api.app import App
 from pilotage_service.api.connection import Connection
 from pilotage_service.api.limits import IDLE_SECONDS, allow_open_files
 from pilotage_service.api.websocket import WebSocketProtocol
-from pilotage_service.core import inventory, matching, tokens
+from pilotage_service.core import tokens
+from pilotage_service.core.nodes import inventory
+from pilotage_service.core.scheduling import matching
 from pilotage_service.core.state import State
 from pilotage_service.engine.engine import Engine
 from pilotage_service.listener import listen

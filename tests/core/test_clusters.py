@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pilotage_service.core import pilots, reports
+from pilotage_service.core.nodes import reports
+from pilotage_service.core.pilots import pilots
 from tests.rig.core import ADMIN, pilot_token
 from tests.rig.pilot_bench import PilotBench
 

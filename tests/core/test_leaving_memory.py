@@ -6,7 +6,8 @@ import weakref
 import pytest
 
 from pilotage.protocol.workload import Selection
-from pilotage_service.core import control, cycle
+from pilotage_service.core import cycle
+from pilotage_service.core.units import control
 from tests.rig.core import LOST_AFTER, Bench
 
 

@@ -11,7 +11,7 @@ from pilotage.protocol.idset import IdSet
 from pilotage.protocol.problems import Conflict, NotFound
 from pilotage.protocol.requests import Drain, Liveness, Membership, Properties, Undrain
 from pilotage.protocol.resources import Resources
-from pilotage_service.core import acquire, listings, verbs
+from pilotage_service.core.nodes import acquire, listings, verbs
 from tests.rig.core import ADMIN, Bench
 
 HOSTS = st.sampled_from(["a", "b", "c", "d"])

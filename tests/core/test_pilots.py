@@ -4,7 +4,9 @@ import pytest
 
 from pilotage.protocol.problems import Conflict
 from pilotage.protocol.requests import Drain, Undrain
-from pilotage_service.core import agents, pilots, placement, reports, sites, verbs
+from pilotage_service.core.nodes import agents, reports, verbs
+from pilotage_service.core.pilots import pilots, sites
+from pilotage_service.core.scheduling import placement
 from tests.rig.core import ADMIN, pilot_token
 from tests.rig.manifests import inline, stored
 from tests.rig.pilot_bench import PilotBench

@@ -3,7 +3,7 @@
 import pytest
 
 from pilotage.protocol.problems import Invalid
-from pilotage_service.core import staging
+from pilotage_service.core.units import staging
 from tests.rig.core import Bench
 from tests.rig.manifests import inline, stored
 

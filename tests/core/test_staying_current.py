@@ -3,7 +3,8 @@
 import pytest
 
 from pilotage.protocol.workload import Selection
-from pilotage_service.core import attempts, control, reasons
+from pilotage_service.core.scheduling import reasons
+from pilotage_service.core.units import attempts, control
 from tests.rig.core import Bench
 
 

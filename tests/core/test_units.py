@@ -7,8 +7,8 @@ import pytest
 
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.workload import Selection
-from pilotage_service.core import control, submission
-from pilotage_service.core.progress import Waiting
+from pilotage_service.core.units import control, submission
+from pilotage_service.core.units.progress import Waiting
 from tests.rig.core import Bench, finished
 
 

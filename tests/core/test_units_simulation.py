@@ -2,7 +2,9 @@ import os
 
 import pytest
 
-from pilotage_service.core import cycle, placement, submission
+from pilotage_service.core import cycle
+from pilotage_service.core.scheduling import placement
+from pilotage_service.core.units import submission
 from tests.rig.pilot_simulation import PilotSimulation
 from tests.rig.simulation import Simulation
 

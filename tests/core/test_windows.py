@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.requests import Drain, Undrain
-from pilotage_service.core import verbs
+from pilotage_service.core.nodes import verbs
 from tests.rig.core import ADMIN
 from tests.rig.pilot_bench import PilotBench
 

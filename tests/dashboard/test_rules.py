@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pilotage.protocol.problems import Unauthorized
 from pilotage_service.core import sessions, tokens
 from pilotage_service.core.state import State
-from pilotage_service.core.timeline import Grid
+from pilotage_service.core.units.timeline import Grid
 
 SPANS = st.tuples(st.integers(0, 199), st.integers(1, 8), st.floats(0, 1000), st.floats(0, 1000))
 

@@ -7,7 +7,10 @@ import sys
 
 from pilotage.cli import main
 from pilotage.protocol.idset import IdSet
-from pilotage_service.core import acquire, agents, attempts, placement, queue, restore, verbs
+from pilotage_service.core import restore
+from pilotage_service.core.nodes import acquire, agents, verbs
+from pilotage_service.core.scheduling import placement, queue
+from pilotage_service.core.units import attempts
 from pilotage_service.engine import events, leader, subscription
 from pilotage_service.store import lease
 

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from pilotage.protocol import hostlist
 from pilotage.protocol.idset import IdSet
-from pilotage_service.core import agents, cycle, inventory, reports, submission
+from pilotage_service.core import cycle
+from pilotage_service.core.nodes import agents, inventory, reports
 from pilotage_service.core.restore import restore
 from pilotage_service.core.rows import Rows, TokenRow
+from pilotage_service.core.units import submission
 from pilotage_service.engine.hosted import host_scheduler
 
 ADMIN = TokenRow("", "admin", "admin", 0.0, False)

@@ -1,8 +1,10 @@
 """The bench, with a site whose every move a test makes."""
 
 from pilotage.protocol.pilot_requests import RegisterSite, ReportJob, RequestPilot
-from pilotage_service.core import agents, cycle, pilots, sites
-from pilotage_service.core.reasons import Reasons
+from pilotage_service.core import cycle
+from pilotage_service.core.nodes import agents
+from pilotage_service.core.pilots import pilots, sites
+from pilotage_service.core.scheduling.reasons import Reasons
 from tests.rig.core import ADMIN, Bench, pilot_token
 
 

@@ -2,7 +2,9 @@
 
 from pilotage.protocol.pilot_requests import RegisterSite, ReportJob, RequestPilot
 from pilotage.protocol.workload import Selection
-from pilotage_service.core import agents, binding, control, pilots, sites
+from pilotage_service.core.nodes import agents
+from pilotage_service.core.pilots import binding, pilots, sites
+from pilotage_service.core.units import control
 from tests.rig.core import ADMIN, pilot_token
 from tests.rig.manifests import stored
 from tests.rig.model_agent import ModelAgent, output_of

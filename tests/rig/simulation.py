@@ -8,7 +8,10 @@ from pilotage.protocol.requests import Drain, Undrain
 from pilotage.protocol.units import FINAL_STATES
 from pilotage.protocol.workload import Selection
 from pilotage.scheduler import Scheduler
-from pilotage_service.core import agents, control, cycle, placement, queue, reports, submission, verbs
+from pilotage_service.core import cycle
+from pilotage_service.core.nodes import agents, reports, verbs
+from pilotage_service.core.scheduling import placement, queue
+from pilotage_service.core.units import control, submission
 from tests.rig.core import ADMIN, LOST_AFTER, Bench
 from tests.rig.model_agent import ModelAgent
 

@@ -4,7 +4,8 @@ import pytest
 
 from pilotage.classad import Expression
 from pilotage.scheduler.ads import check_node_attributes
-from pilotage_service.core import placement, progress, reasons
+from pilotage_service.core.scheduling import placement, reasons
+from pilotage_service.core.units import progress
 from tests.rig.core import Bench
 
 SLOW = "size(Text) > 0"  # about 15,000 steps

@@ -12,7 +12,7 @@ from pilotage.protocol.problems import PilotageError, Unavailable
 from pilotage_service.api import limits
 from pilotage_service.api.auth import Admits, AsAgent, Call
 from pilotage_service.api.routing import new_router, refuse
-from pilotage_service.core import agents
+from pilotage_service.core.nodes import agents
 from pilotage_service.engine.channel import AgentChannel
 
 router = new_router("agents")

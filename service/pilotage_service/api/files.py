@@ -15,8 +15,8 @@ from pilotage_service.api.auth import AsAgentOrSite, AsUser, AsUserOrAgent, Call
 from pilotage_service.api.routing import AfterUnit, Limit, QueryModel, new_router
 from pilotage_service.api.streaming import ByteStream
 from pilotage_service.api.workloads import SelectionQuery, own
-from pilotage_service.core import files
-from pilotage_service.core.control import unit_named
+from pilotage_service.core.units import files
+from pilotage_service.core.units.control import unit_named
 from pilotage_service.engine.files import claiming, put
 from pilotage_service.store.files import read_file, read_inline
 

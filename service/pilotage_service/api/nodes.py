@@ -25,7 +25,7 @@ from pilotage.protocol.resources import R
 from pilotage_service.api.auth import AsAdmin, AsMonitor, AsViewer
 from pilotage_service.api.routing import NEXT, AfterId, BodyLimit, Limit, QueryModel, new_router
 from pilotage_service.api.streaming import MessageStream, Resumption, describe_stream
-from pilotage_service.core import inventory, listings, targets, verbs
+from pilotage_service.core.nodes import inventory, listings, targets, verbs
 from pilotage_service.engine.subscription import follow_resources
 from pilotage_service.store.logs import read_history
 

@@ -12,7 +12,7 @@ from pilotage_service.api.auth import AsUser, Call
 from pilotage_service.api.routing import QueryModel, new_router
 from pilotage_service.api.streaming import ByteStream
 from pilotage_service.api.workloads import own
-from pilotage_service.core.control import unit_named
+from pilotage_service.core.units.control import unit_named
 from pilotage_service.engine.output import read_output
 from pilotage_service.store.workloads import read_attempts
 

@@ -14,9 +14,9 @@ from pilotage.protocol.text import quoted
 from pilotage_service.api.auth import AsSite, AsUser, AsUserOrSite, AsViewer, Call
 from pilotage_service.api.routing import AfterId, Limit, QueryModel, new_router
 from pilotage_service.api.streaming import MessageStream, describe_stream
-from pilotage_service.core import pilots, sites
-from pilotage_service.core.allocation import Pilot
-from pilotage_service.core.pilot_listing import pilot_info
+from pilotage_service.core.pilots import pilots, sites
+from pilotage_service.core.pilots.listing import pilot_info
+from pilotage_service.core.pilots.pilot import Pilot
 from pilotage_service.engine.duties import follow_duties
 from pilotage_service.engine.workloads import number_of
 from pilotage_service.store.pilots import read_pilots

@@ -13,7 +13,7 @@ from pilotage.protocol.workload import Proposal
 from pilotage_service.api.auth import AsAdmin, AsScheduler, AsViewer
 from pilotage_service.api.routing import new_router
 from pilotage_service.api.streaming import MessageStream, Resumption, describe_stream
-from pilotage_service.core import matching, placement
+from pilotage_service.core.scheduling import matching, placement
 from pilotage_service.engine.subscription import follow_queue
 
 router = new_router("schedulers")

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from pilotage.protocol.problems import Invalid
 from pilotage.protocol.validation import check_size, validate
 from pilotage.protocol.workload import MoreUnits, WorkloadSpec
-from pilotage_service.core.lifecycle import SLICE
+from pilotage_service.core.units.lifecycle import SLICE
 from pilotage_service.engine.collector import Shield
 
 WHOLE_BYTES = 8 * 2**20  # finding where to cut costs as much as checking, so less than this is not cut

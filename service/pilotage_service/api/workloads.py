@@ -19,8 +19,9 @@ from pilotage_service.api.auth import AsUser, AsViewer, Call
 from pilotage_service.api.routing import AfterId, AfterUnit, BodyLimit, Limit, QueryModel, new_router
 from pilotage_service.api.slicing import digest
 from pilotage_service.api.streaming import MessageStream, describe_stream
-from pilotage_service.core import control, progress, reasons, submission
-from pilotage_service.core.work import Workload
+from pilotage_service.core.scheduling import reasons
+from pilotage_service.core.units import control, progress, submission
+from pilotage_service.core.units.work import Workload
 from pilotage_service.engine import files, workloads
 from pilotage_service.engine.workloads import number_of
 from pilotage_service.store.workloads import read_workloads

@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 from pilotage.protocol.channel import Orders
 from pilotage.protocol.queue import Placement, QueueDelta
-from pilotage_service.core import agents, attempts, binding, parties, pilots, queue, supply, windows
-from pilotage_service.core.lifecycle import SLICE, settle
-from pilotage_service.core.placement import place
+from pilotage_service.core.nodes import agents, windows
+from pilotage_service.core.pilots import binding, parties, pilots, supply
 from pilotage_service.core.rows import Rows
+from pilotage_service.core.scheduling import queue
+from pilotage_service.core.scheduling.placement import place
 from pilotage_service.core.state import State
+from pilotage_service.core.units import attempts
+from pilotage_service.core.units.lifecycle import SLICE, settle
 
 HOSTED = "builtin"
 KEEP_FINISHED_SECONDS = 30.0

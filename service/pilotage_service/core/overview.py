@@ -5,9 +5,9 @@ from typing import Any
 
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.overview import Load, Occupant, Occupants
+from pilotage_service.core.nodes.targets import ranks_named
 from pilotage_service.core.rows import TokenRow
 from pilotage_service.core.state import State
-from pilotage_service.core.targets import ranks_named
 
 _NEWEST = 200
 

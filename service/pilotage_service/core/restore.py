@@ -10,17 +10,17 @@ from pydantic_core import from_json
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.resources import Hardware
 from pilotage.protocol.workload import UnitSpec
-from pilotage_service.core import parties
-from pilotage_service.core.acquire import Reshaping, announce
-from pilotage_service.core.agent import Agent, Offer
-from pilotage_service.core.allocation import Pilot, Site
-from pilotage_service.core.cluster import Cluster, Node
-from pilotage_service.core.draft import Draft
-from pilotage_service.core.lifecycle import SLICE, go_live, hand_over, move
+from pilotage_service.core.nodes.acquire import Reshaping, announce
+from pilotage_service.core.nodes.agent import Agent, Offer
+from pilotage_service.core.nodes.cluster import Cluster, Node
+from pilotage_service.core.pilots import parties
+from pilotage_service.core.pilots.pilot import Pilot, Site
 from pilotage_service.core.rows import Rows, UnitRow
-from pilotage_service.core.staging import known_inputs
 from pilotage_service.core.state import Announced, State
-from pilotage_service.core.work import Unit, Workload
+from pilotage_service.core.units.draft import Draft
+from pilotage_service.core.units.lifecycle import SLICE, go_live, hand_over, move
+from pilotage_service.core.units.staging import known_inputs
+from pilotage_service.core.units.work import Unit, Workload
 
 _AS_STORED = [
     name for name in UnitRow._fields if name not in ("workload", "number", "name", "state", "agent")

@@ -10,12 +10,12 @@ from pilotage.protocol.channel import Orders
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.queue import Ranks
 from pilotage.scheduler.ads import DEFAULT_RANKS
-from pilotage_service.core.agent import Agent
-from pilotage_service.core.allocation import Pilot, Site
-from pilotage_service.core.cluster import Cluster
-from pilotage_service.core.ready import Queues
+from pilotage_service.core.nodes.agent import Agent
+from pilotage_service.core.nodes.cluster import Cluster
+from pilotage_service.core.pilots.pilot import Pilot, Site
 from pilotage_service.core.rows import HistoryRow, IdempotencyRow, Rows, SettingRow, TokenRow, UploadRow
-from pilotage_service.core.work import Workload
+from pilotage_service.core.scheduling.ready import Queues
+from pilotage_service.core.units.work import Workload
 
 _RETURN_SECONDS = 10.0
 

@@ -12,7 +12,7 @@ from pilotage.protocol.channel import PROTOCOL_VERSION, Hello, Report
 from pilotage.protocol.problems import Invalid, Unavailable
 from pilotage.protocol.text import quoted
 from pilotage.protocol.validation import validate
-from pilotage_service.core import agents, reports
+from pilotage_service.core.nodes import agents, reports
 from pilotage_service.core.rows import TokenRow
 from pilotage_service.engine.leader import Leader
 from pilotage_service.engine.outlets import Outbox

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 
 from pilotage.protocol.acquire import BOOKMARK_SECONDS
 from pilotage.protocol.problems import Conflict
-from pilotage_service.core import sites
+from pilotage_service.core.pilots import sites
 from pilotage_service.core.rows import TokenRow
 from pilotage_service.engine.events import Frame, Push
 from pilotage_service.engine.leader import Leader

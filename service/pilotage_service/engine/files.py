@@ -7,9 +7,9 @@ and the removal.
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 
-from pilotage_service.core import files
-from pilotage_service.core.files import HASH
 from pilotage_service.core.rows import TokenRow
+from pilotage_service.core.units import files
+from pilotage_service.core.units.files import HASH
 from pilotage_service.engine.leader import Leader
 from pilotage_service.store import files as stored
 

@@ -2,8 +2,8 @@
 
 from pilotage.protocol.queue import Placement, QueueDelta
 from pilotage.scheduler import Scheduler
-from pilotage_service.core import queue
 from pilotage_service.core.cycle import HOSTED, Propose
+from pilotage_service.core.scheduling import queue
 from pilotage_service.core.state import State
 
 

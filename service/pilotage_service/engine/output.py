@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 from pilotage.protocol.channel import Peek
 from pilotage.protocol.units import Stream
-from pilotage_service.core.work import Unit
+from pilotage_service.core.units.work import Unit
 from pilotage_service.engine.leader import Leader
 from pilotage_service.store.files import read_file
 from pilotage_service.store.workloads import read_attempt

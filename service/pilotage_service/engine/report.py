@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from pilotage_service.core import progress, reasons
 from pilotage_service.core.rows import TokenRow
-from pilotage_service.core.work import Workload
+from pilotage_service.core.scheduling import reasons
+from pilotage_service.core.units import progress
+from pilotage_service.core.units.work import Workload
 from pilotage_service.engine.leader import Leader
 from pilotage_service.engine.output import read_output
 from pilotage_service.engine.timeline import timeline_of

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 
 from pilotage.protocol.problems import NotFound
-from pilotage_service.core import control
+from pilotage_service.core.units import control
 from pilotage_service.engine import files
 from pilotage_service.engine.leader import Leader
 from pilotage_service.engine.workloads import find_row, sweep

@@ -8,7 +8,8 @@ from itertools import takewhile
 from typing import Any
 
 from pilotage.protocol.acquire import BOOKMARK_SECONDS
-from pilotage_service.core import acquire, queue
+from pilotage_service.core.nodes import acquire
+from pilotage_service.core.scheduling import queue
 from pilotage_service.core.state import State
 from pilotage_service.engine.events import Frame, Push, RecentEvents
 from pilotage_service.engine.leader import Leader

@@ -7,9 +7,9 @@ from itertools import chain
 
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.overview import Timeline
-from pilotage_service.core.progress import still_here
-from pilotage_service.core.timeline import HOST, STARTED, Attempt, Chart, Grid, in_natural_order
-from pilotage_service.core.work import Unit, Workload
+from pilotage_service.core.units.progress import still_here
+from pilotage_service.core.units.timeline import HOST, STARTED, Attempt, Chart, Grid, in_natural_order
+from pilotage_service.core.units.work import Unit, Workload
 from pilotage_service.engine.leader import Leader
 from pilotage_service.store.workloads import read_spans
 

@@ -9,11 +9,11 @@ from contextlib import suppress
 from pilotage.protocol.acquire import BOOKMARK_SECONDS
 from pilotage.protocol.problems import Forbidden, NotFound
 from pilotage.protocol.text import quoted
-from pilotage_service.core import control
-from pilotage_service.core.progress import Watch
 from pilotage_service.core.restore import restore_workloads
 from pilotage_service.core.rows import Rows, TokenRow, WorkloadRow
-from pilotage_service.core.work import Workload
+from pilotage_service.core.units import control
+from pilotage_service.core.units.progress import Watch
+from pilotage_service.core.units.work import Workload
 from pilotage_service.engine import files
 from pilotage_service.engine.events import Frame, Push
 from pilotage_service.engine.leader import Leader

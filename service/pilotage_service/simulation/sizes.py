@@ -11,8 +11,8 @@ from pilotage.protocol.text import quoted
 from pilotage.protocol.units import INDEX
 from pilotage.protocol.workload import UnitSpec
 from pilotage.sdk.inputs import find, local_sources
-from pilotage_service.core import description
-from pilotage_service.core.staging import fill, within_source
+from pilotage_service.core.units import description
+from pilotage_service.core.units.staging import fill, within_source
 
 Sizes = dict[str, int]
 

@@ -11,12 +11,15 @@ from pilotage.protocol.idset import IdSet
 from pilotage.protocol.queue import Placement, QueueDelta
 from pilotage.protocol.requests import SetRanks
 from pilotage.protocol.workload import WorkloadSpec
-from pilotage_service.core import agents, attempts, cycle, files, inventory, matching, reports, submission
-from pilotage_service.core.agent import Agent
-from pilotage_service.core.placement import place
-from pilotage_service.core.reasons import explain
+from pilotage_service.core import cycle
+from pilotage_service.core.nodes import agents, inventory, reports
+from pilotage_service.core.nodes.agent import Agent
 from pilotage_service.core.restore import restore
 from pilotage_service.core.rows import Rows, TokenRow
+from pilotage_service.core.scheduling import matching
+from pilotage_service.core.scheduling.placement import place
+from pilotage_service.core.scheduling.reasons import explain
+from pilotage_service.core.units import attempts, files, submission
 from pilotage_service.engine.hosted import host_scheduler
 from pilotage_service.simulation import sizes
 from pilotage_service.simulation.agent import SimulatedAgent, Surroundings

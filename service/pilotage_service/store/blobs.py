@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pilotage.protocol.problems import Invalid, NotFound, PilotageError
-from pilotage_service.core.files import HASH
+from pilotage_service.core.units.files import HASH
 
 _CHUNK_BYTES = 2**20
 _ABANDONED_SECONDS = 86_400

@@ -1,0 +1,1 @@
+"""Sites and their pilots, and which pilot a unit may use."""
