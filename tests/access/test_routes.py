@@ -14,7 +14,7 @@ from tests.rig.scripted import ScriptedSite
 
 ANYONE, READERS = "anyone", "viewer monitor user scheduler site"
 RULES = {  # who, beside an admin
-    r"GET /(healthz|readyz|openapi.json|docs.*|web|)": ANYONE,
+    r"GET /(healthz|readyz|openapi.json|docs|web|)": ANYONE,
     r"GET /v1/(resource.acquire|inventory|nodes|nodes/summary|nodes/units|holds|history)": READERS,
     r"GET /v1/(overview|ranks|sites|pilots|pilots/{id}|workloads|workloads/{id})": READERS,
     r"GET /metrics|POST /v1/(nodes/wait|logins|session)|DELETE /v1/session": READERS,

@@ -40,6 +40,7 @@ class App(FastAPI):
             title="Pilotage",
             version=version("pilotage"),
             summary="A durable, asynchronous resource manager for clusters",
+            docs_url=None,
             redoc_url=None,
             exception_handlers={PilotageError: _refuse, HTTPException: _no_route},
         )

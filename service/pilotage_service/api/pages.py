@@ -38,11 +38,14 @@ class _Files(StaticFiles):
 _FILES = _Files(directory=_WEB)
 
 
-async def _index(request: Request) -> Response:
-    return await _FILES.get_response("index.html", request.scope)
+def _page(path: str, file: str) -> Route:
+    async def serve(request: Request) -> Response:
+        return await _FILES.get_response(file, request.scope)
+
+    return Route(path, serve, include_in_schema=False)
 
 
-ROUTES = [Route("/", _index, include_in_schema=False), Mount("/web", _FILES)]
+ROUTES = [_page("/", "index.html"), _page("/docs", "docs.html"), Mount("/web", _FILES)]
 
 
 def report_page(report: Mapping[str, Any]) -> str:
