@@ -45,12 +45,6 @@ def test_a_session_cannot_outgrow_or_outlast_itself(shared_service):
     refusal(session.http.get("/v1/nodes"), 401)
 
 
-def test_the_command_opens_its_link_in_the_users_browser(shared_service):
-    printed = shared_service.cli("dashboard", env={"BROWSER": "echo opened %s"}).stdout.splitlines()
-    assert printed == [printed[0], f"opened {printed[0]}"]
-    assert printed[0].startswith(f"{shared_service.url}/#login=")
-
-
 def test_the_overview_sends_only_what_changed(shared_service):
     shared_service.load(inventory("n[0-3]", "0-3"))
     with shared_service.http.stream("GET", "/v1/overview", headers=NDJSON) as response:

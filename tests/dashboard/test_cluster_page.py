@@ -188,3 +188,19 @@ def test_a_large_cluster_a_pilot_and_a_restart(page, visit, service, scripted_ag
     scripted_agent(site.launch(working), "cn1").connect()
     expect(page.get_by_role("row").filter(has_text="failed")).to_contain_text(MARKUP)
     expect(page.get_by_role("row").filter(has_text="active")).to_contain_text("left of 2 h")
+
+
+def test_the_browser_gets_its_link_in_a_private_file(page, racks):
+    link, opened = racks.cli("dashboard", env={"BROWSER": "echo %s"}).stdout.splitlines()
+    assert link.startswith(f"{racks.url}/#login=")
+    assert opened == (racks.home / "dashboard.html").as_uri()
+    assert (racks.home / "dashboard.html").stat().st_mode & 0o077 == 0
+    page.goto(opened)
+    expect(count(page, "up")).to_have_text("32")
+
+
+def test_the_api_docs_need_no_token_and_nothing_from_elsewhere(page, racks):
+    page.goto(f"{racks.url}/docs")
+    drain = page.get_by_role("heading", name="POST /v1/nodes/drain").locator("..")
+    drain.get_by_text("Body").click()
+    expect(drain).to_contain_text("An idset of ranks, or a hostlist.")

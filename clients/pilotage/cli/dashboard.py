@@ -28,6 +28,13 @@ def dashboard(
 
 
 def _open(url: str) -> bool:
+    """By way of a private file, since other users can read a browser's arguments."""
+    import html
     import webbrowser
 
-    return webbrowser.open(url)
+    from pilotage.protocol.access import default_home, write_private
+
+    page = default_home().absolute() / "dashboard.html"
+    page.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_private(page, f'<meta http-equiv="refresh" content="0; url={html.escape(url)}">'.encode())
+    return webbrowser.open(page.as_uri())
