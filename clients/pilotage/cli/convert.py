@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from pilotage.cli.common import File, time_option
-from pilotage.cli.output import BAD_USAGE, fail, printable, warn
+from pilotage.cli.output import BAD_USAGE, fail, warn
 from pilotage.protocol.problems import Invalid
-from pilotage.protocol.text import quoted
+from pilotage.protocol.text import printable, quoted
 
 if TYPE_CHECKING:
     from pilotage.protocol.workload import WorkloadSpec

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pilotage.cli.common import Units, Workload, opened
-from pilotage.cli.output import BAD_USAGE, fail, print_json, printable, say, warn
+from pilotage.cli.output import BAD_USAGE, fail, print_json, say, warn
+from pilotage.protocol.text import printable
 
 if TYPE_CHECKING:
     from pilotage.protocol.units import Stream, UnitInfo

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pilotage.cli.common import AsJson, connect
-from pilotage.cli.output import BAD_USAGE, fail, print_json, printable, say, warn
-from pilotage.protocol.text import quoted
+from pilotage.cli.output import BAD_USAGE, fail, print_json, say, warn
+from pilotage.protocol.text import printable, quoted
 
 if TYPE_CHECKING:
     from pilotage.classad import Expression, Value

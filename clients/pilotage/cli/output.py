@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
-from pilotage.protocol.text import clipped, counted
+from pilotage.protocol.text import clipped, counted, printable
 
 REFUSED, BAD_USAGE, TIMED_OUT = 1, 2, 124
 
@@ -16,11 +16,6 @@ _STYLES = {"up": "green", "draining": "yellow", "drained": "yellow", "offline": 
 _STYLES |= {"done": "green", "running": "cyan", "failed": "red", "canceled": "dim"}
 
 Cell = str | int
-
-
-def printable(text: str) -> str:
-    """Text with whatever a terminal would act on written as an escape."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def say(text: str) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 from pilotage.cli.logs import print_output
-from pilotage.cli.output import REFUSED, TIMED_OUT, fail, print_json, printable, say
-from pilotage.protocol.text import clipped, counted
+from pilotage.cli.output import REFUSED, TIMED_OUT, fail, print_json, say
+from pilotage.protocol.text import clipped, counted, printable
 from pilotage.protocol.units import FINAL_STATES, UNIT_STATES, Cause, Progress, UnitInfo, UnitState, Waited
 from pilotage.sdk.handles import Handle
 from pilotage.sdk.outcomes import TimedOut, summary

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pilotage.cli.common import Workload, opened
-from pilotage.cli.output import BAD_USAGE, fail, print_json, printable, say
+from pilotage.cli.output import BAD_USAGE, fail, print_json, say
+from pilotage.protocol.text import printable
 
 if TYPE_CHECKING:
     from pilotage.protocol.units import UnitInfo

@@ -21,9 +21,9 @@ from pilotage.cli.common import (
     read_workload,
 )
 from pilotage.cli.fetch import Force, To, sentence_about, transfer_bar, way_out
-from pilotage.cli.output import BAD_USAGE, REFUSED, fail, print_json, printable, warn
+from pilotage.cli.output import BAD_USAGE, REFUSED, fail, print_json, warn
 from pilotage.protocol.problems import Conflict, Invalid
-from pilotage.protocol.text import counted, quoted
+from pilotage.protocol.text import counted, printable, quoted
 
 if TYPE_CHECKING:
     from pilotage.cli.run_folder import RunFolder

@@ -21,8 +21,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """The text with each control character written as an escape."""
-    return CONTROL_CHARACTER.sub(lambda found: repr(found[0])[1:-1], text)
+    """The text with whatever a terminal would act on written as an escape."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def nearest(word: str, known: Sequence[str]) -> str:
