@@ -3,7 +3,7 @@
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import inspect, text
 
 from pilotage_service.core.rows import HoldRow, NodeRow, Rows
 from pilotage_service.store import lease as lease_module
@@ -43,8 +43,11 @@ async def test_the_migrations_equal_the_tables(database_url):
         differences = await connection.run_sync(
             lambda sync: compare_metadata(MigrationContext.configure(sync), metadata)
         )
+        columns = await connection.run_sync(lambda sync: inspect(sync).get_multi_columns())
     await database.dispose()
     assert differences == []
+    for name, table in metadata.tables.items():  # Postgres is sent whole rows
+        assert [column["name"] for column in columns[None, name]] == table.columns.keys()
 
 
 def test_each_row_type_has_its_tables_columns_with_the_key_first():

@@ -87,8 +87,11 @@ def _writes(rows: Rows) -> Iterator[tuple[_Write, list[tuple[Any, ...]]]]:
 
 async def _commit_to_postgres(driver: Any, epoch: int, rows: Rows) -> None:
     writes = dict(_writes(rows))
-    columns = [column for values in writes.values() for column in zip(*values, strict=True)]
-    if not await driver.fetchval(_postgres_statement(tuple(writes)), epoch, *columns, timeout=_STUCK_SECONDS):
+    arrays: list[object] = []
+    for write, values in writes.items():
+        # Whole rows where there is a type for them: asyncpg encodes a field faster than an array's element.
+        arrays += zip(*values, strict=True) if write.deletes else [values]
+    if not await driver.fetchval(_postgres_statement(tuple(writes)), epoch, *arrays, timeout=_STUCK_SECONDS):
         raise Deposed
 
 
@@ -98,9 +101,10 @@ def _postgres_statement(writes: tuple[_Write, ...]) -> str:
     numbers = count(2)
     steps = ["leader AS MATERIALIZED (SELECT FROM lease WHERE epoch = $1 FOR KEY SHARE)"]
     for write in writes:
-        arrays = ", ".join(
-            f"${next(numbers)}::{_POSTGRES_TYPES[c.type.python_type]}[]" for c in write.columns
+        types = (
+            [_POSTGRES_TYPES[c.type.python_type] for c in write.columns] if write.deletes else [write.table]
         )
+        arrays = ", ".join(f"${next(numbers)}::{type}[]" for type in types)
         source = f"SELECT * FROM unnest({arrays}) WHERE EXISTS (SELECT FROM leader)"
         steps.append(f"step{len(steps)} AS ({write.sql(source)})")
     return f"WITH {', '.join(steps)} SELECT count(*) FROM leader"
