@@ -74,6 +74,7 @@ class SimulatedAgent:
         if tickets := list(iter(lambda: self._slots.take(now), None)):
             self._running.update(ticket.run["key"] for ticket in tickets)
             asyncio.get_running_loop().call_later(self._seconds, self._finish, tickets)
+            self._has_news.set()  # so that it ticks
 
     def _finish(self, tickets: list[Ticket]) -> None:
         now = time.time()
