@@ -104,7 +104,7 @@ class Bench:
     def submit(self, *units, **keys):
         """Units need no `command`."""
         spec = {"units": [{"command": "true", **unit} for unit in units], **keys}
-        reply = finished(self.call(submission.submit, "admin", spec))
+        reply = finished(self.call(submission.submit, "admin", {**spec, "units": list(spec["units"])}))
         self.commit()
         return self.state.workloads[reply["id"]]
 

@@ -2,6 +2,7 @@
 
 import random
 from collections import defaultdict, deque
+from copy import deepcopy
 from itertools import count
 
 from pilotage.protocol.requests import Drain, Undrain
@@ -166,7 +167,9 @@ class Simulation:
         if rng.random() < 0.25:
             spec["max_failures"] = rng.randint(1, 3)
         self.plans[
-            self._until_acknowledged(lambda once: submission.submit(self.state, "admin", spec, once))
+            self._until_acknowledged(
+                lambda once: submission.submit(self.state, "admin", deepcopy(spec), once)
+            )
         ] = plan
 
     def add(self):
@@ -175,7 +178,9 @@ class Simulation:
             id = self.rng.choice(ids)
             more = {"units": self.plans[id].more_units()}
             self._until_acknowledged(
-                lambda once: submission.add(self.state, "admin", self.state.workloads[id], more, once)
+                lambda once: submission.add(
+                    self.state, "admin", self.state.workloads[id], deepcopy(more), once
+                )
             )
 
     def cancel(self):

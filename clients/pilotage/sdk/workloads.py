@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from pilotage.sdk.routing import persist
 Unit = Mapping[str, Any]
 Work = Unit | Iterable[Unit]  # a workload, one unit, or several
 
+_ABOUT_FOLDERS = frozenset({"cwd", "inputs", "outputs", "checkpoint"})
 _SUBMIT_SECONDS = 600.0  # for the largest workload
 
 
@@ -104,7 +105,9 @@ def submission(
     body.update((name, value) for name, value in options.items() if name not in AddOptions.__annotations__)
     if not (key.isascii() and key.isprintable() and key == key.strip()):
         raise Invalid(f"the key {quoted(key)} must be printable ASCII, with no space at either end")
-    if isinstance(body.get("units"), list | tuple):  # what else it may be is for the service to refuse
+    if isinstance(
+        body.get("units"), list | tuple | Iterator
+    ):  # what else it may be is for the service to refuse
         body["units"] = _with_folders(body["units"], sandbox)
         if "files" not in body and any(
             isinstance(u, dict | Mapping) and "inputs" in u for u in body["units"]
@@ -127,7 +130,7 @@ def _document(work: Work) -> dict[str, Any]:
         return {"units": [work]} if "command" in work else dict(work)
     if isinstance(work, str | bytes | os.PathLike):
         raise TypeError(f"give a workload or units, not {quoted(work)}; pilotage.formats.read() reads a file")
-    return {"units": list(work)}
+    return {"units": iter(work)}
 
 
 def _with_folders(units: Iterable[Any], sandbox: bool) -> list[Any]:
@@ -140,6 +143,8 @@ def _with_folders(units: Iterable[Any], sandbox: bool) -> list[Any]:
         return str(Path(os.path.expanduser(folder)).absolute())  # noqa: PTH111
 
     def placed(unit: Any) -> Any:
+        if not sandbox and type(unit) is dict and _ABOUT_FOLDERS.isdisjoint(unit):  # most are
+            return {**unit, "cwd": absolute(".")}
         if not isinstance(unit, dict | Mapping):
             return unit
         stages_files = unit.get("inputs") or unit.get("outputs") or unit.get("checkpoint")

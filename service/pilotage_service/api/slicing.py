@@ -16,7 +16,7 @@ from pilotage.protocol.workload import MoreUnits, WorkloadSpec
 from pilotage_service.core.units.lifecycle import SLICE
 from pilotage_service.engine.collector import Shield
 
-WHOLE_BYTES = 8 * 2**20  # finding where to cut costs as much as checking, so less than this is not cut
+WHOLE_BYTES = 2**20  # checking takes eight times a body's size in memory, so more than this is cut
 SLICE_CHARACTERS = 2**18
 
 _MARK = re.compile(r"[ \t\r\n]*([][{}:,])[ \t\r\n]*")

@@ -70,7 +70,8 @@ class _World:
         self._scheduler = host_scheduler(state)
         uploads = scenario.workload["files"].values()
         files.note_upload(state, _USER.name, (file["hash"] for listed in uploads for file in listed))
-        for _ in submission.submit(state, _USER.name, scenario.workload):
+        workload = scenario.workload | {"units": list(scenario.workload.get("units", ()))}
+        for _ in submission.submit(state, _USER.name, workload):
             pass
         [self._workload] = state.workloads.values()
 

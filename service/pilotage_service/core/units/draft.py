@@ -2,6 +2,8 @@
 
 from collections.abc import Container, Iterator
 
+from pydantic_core import to_json
+
 from pilotage.protocol.files import File
 from pilotage.protocol.idset import IdSet
 from pilotage.protocol.limits import MAX_UNITS, MAX_VARYING_BYTES
@@ -16,6 +18,8 @@ from pilotage_service.core.units.work import Entry, Label, Needs, Party, Unit, W
 
 
 class Draft:
+    """It uses up `specs`."""
+
     def __init__(
         self,
         workload: Workload,
@@ -28,7 +32,8 @@ class Draft:
         self._checked: set[str] = set()
         self._varying_bytes = 0
         self.workload = workload
-        self.specs = specs
+        self._specs = specs
+        self.descriptions: dict[int, str] = {}  # the JSON of each slice of them, by its first unit
         self.first = len(workload.units)
         self.entries: list[Entry] = []
         self.units: list[Unit] = []
@@ -41,7 +46,7 @@ class Draft:
 
     def build(self) -> Iterator[None]:
         """Works in slices, and raises `Invalid` before anything has changed."""
-        for spec in self.specs:
+        for spec in self._take_specs():
             name = spec.get("name") or str(len(self.workload.entries) + len(self.entries))
             try:
                 entry = self._add_entry(name, spec)
@@ -103,6 +108,13 @@ class Draft:
         if workload.is_halted or workload.binds_early:
             workload.unsettled |= added
 
+    def _take_specs(self) -> Iterator[UnitSpec]:
+        """Empties the list as it goes, so that the units can have the memory of their descriptions."""
+        while specs := self._specs[:SLICE]:
+            del self._specs[:SLICE]
+            self.descriptions[self.first + len(self.units)] = to_json(specs).decode()
+            yield from specs
+
     def _add_entry(self, name: str, spec: UnitSpec) -> Entry:
         description.check_names(name, spec)
         indices = description.indices(spec["array"]) if "array" in spec else None
@@ -136,9 +148,8 @@ class Draft:
     def _add_unit(self, entry: Entry, index: int | None, state: UnitState) -> Unit:
         name = entry.name if index is None else f"{entry.name}.{index}"
         self._check_unused(name)
-        self._named[name] = unit = Unit(
-            self.workload, entry, self.first + len(self.units), name, index, state
-        )
+        number = entry.first if index is None else self.first + len(self.units)
+        self._named[name] = unit = Unit(self.workload, entry, number, name, index, state)
         self.units.append(unit)
         return unit
 

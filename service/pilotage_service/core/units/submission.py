@@ -33,6 +33,7 @@ class Idempotency(NamedTuple):
 
 
 def submit(state: State, owner: str, spec: WorkloadSpec, once: Idempotency | None = None) -> Slices:
+    """Empties the list of units, as `add` does."""
     if earlier := _earlier_reply(state, once):
         return earlier
     options = {
@@ -99,11 +100,10 @@ def _store(state: State, draft: Draft) -> Iterator[None]:
             kept.add(file["hash"])
         if count % _FILES_A_SLICE == _FILES_A_SLICE - 1:
             yield
-    for start in range(0, len(draft.specs), SLICE):
-        if start:
+    for first, specs in draft.descriptions.items():
+        if first > draft.first:
             yield
-        first, specs = draft.entries[start].first, to_json(draft.specs[start : start + SLICE]).decode()
-        manifest = to_json(draft.files).decode() if draft.files and not start else None
+        manifest = to_json(draft.files).decode() if draft.files and first == draft.first else None
         state.out.descriptions[id, first] = DescriptionRow(id, first, draft.first, specs, manifest)
 
 
