@@ -57,7 +57,7 @@ def test_it_reads_the_inputs_of_its_attempt_while_that_lasts(pair):
     assert read(pair.mine.input, 0).text == pair.mine.name
     refusal(read(pair.other.input, 0), 403)
     refusal(read(pair.other.input, 1), 403)
-    both = {"workload": pair.workload.id, "unit": 0, "hash": [pair.mine.input, pair.other.input]}
+    both = {"workload": pair.workload.id, "unit": [0, 1], "hash": [pair.mine.input, pair.other.input]}
     refusal(pair.mine.api.http.get("/v1/blobs", params=both), 403)
     pair.mine.finish(pair.mine.key)
     refusal(read(pair.mine.input, 0), 403)

@@ -24,8 +24,8 @@ RULES = {  # who, beside an admin
     r"POST /v1/pilots/{id}/(launch|job)|\w+ /v1/sites/{name}.*": "site",
     r"POST /v1/pilots/{id}/cancel": "user site",
     r"PUT /v1/blobs/{hash}": "user agent",
-    r"GET /v1/blobs(/{hash})?": "agent site",
-    r"POST /v1/agents/{id}/goodbye|CHANNEL /v1/agents/channel": "agent",
+    r"GET /v1/blobs/{hash}": "agent site",
+    r"GET /v1/blobs|POST /v1/agents/{id}/goodbye|CHANNEL /v1/agents/channel": "agent",
     r"POST /v1/nodes/(exclude|include|properties)|PUT /v1/(inventory|ranks)|\w+ /v1/tokens.*": "",
 }
 CALLS = [

@@ -21,7 +21,7 @@ from pilotage.sdk.transfers import Progress, Transfers, copy_and_hash
 
 _LARGE_BYTES = 2**22
 _AT_ONCE = 4  # small transfers, and as many large ones
-_BUNDLE_FILES = 100  # their hashes must fit a URL
+_BUNDLE_FILES = 80  # their hashes must fit a URL
 _LINGER = 1.0  # a transfer that lost its units goes on this long: a returned unit often comes back
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 
@@ -43,6 +43,9 @@ class Cache:
         self._holdings = Holdings(limit, self._follow)
         self._small, self._large = ThreadPoolExecutor(_AT_ONCE), ThreadPoolExecutor(_AT_ONCE)
         self._tasks: set[asyncio.Task[None]] = set()
+        self._unasked: dict[
+            int, dict[str, int]
+        ] = {}  # small files by workload, each with a unit that needs it
         self._bundles: dict[str, asyncio.Future[dict[str, bytes]]] = {}  # by the hashes in them
         self._is_closed = False
 
@@ -51,16 +54,13 @@ class Cache:
 
     def hold(self, files: list[File], user: Ticket) -> dict[str, Entry]:
         """Starts the transfer of each, unless it is here or on its way."""
-        absent = dict.fromkeys(file["hash"] for file in files if file["hash"] not in self._holdings.entries)
+        absent = {file["hash"] for file in files if file["hash"] not in self._holdings.entries}
         entries = self._holdings.hold(files, user)
-        small = [hash for hash in absent if entries[hash].shelf is self._holdings.memory]
-        if len(small) > 1 and not self._shared:
-            for start in range(0, len(small), _BUNDLE_FILES):
-                some = small[start : start + _BUNDLE_FILES]
-                bundle = asyncio.get_running_loop().run_in_executor(
-                    self._small, self._fetch_bundle, some, user
-                )
-                self._bundles |= dict.fromkeys(some, bundle)
+        if not self._shared:
+            workload, unit, _ = user.run["key"]
+            for hash in absent:
+                if entries[hash].shelf is self._holdings.memory:
+                    self._unasked.setdefault(workload, {})[hash] = unit
         return entries
 
     def release(self, entry: Entry, user: Ticket) -> None:
@@ -96,6 +96,8 @@ class Cache:
     async def _bring(self, entry: Entry) -> None:
         loop, problem = asyncio.get_running_loop(), None
         threads = self._large if entry.size > _LARGE_BYTES else self._small
+        if not self._is_closed:
+            self._ask_for_bundles()
         if bundle := self._bundles.pop(entry.hash, None):
             entry.content = (await bundle).get(entry.hash)
         while entry.users and entry.content is None and not problem and not self._is_closed:
@@ -116,16 +118,26 @@ class Cache:
             self._holdings.shelve(entry)
         self.on_settled(entry, problem)
 
-    def _fetch_bundle(self, hashes: list[str], user: Ticket) -> dict[str, bytes]:
-        """One request for many. What it does not bring is asked for alone, which finds out why."""
+    def _ask_for_bundles(self) -> None:
+        """Transfers begin once a whole message of orders is taken in, so its units share requests."""
+        loop = asyncio.get_running_loop()
+        while self._unasked:
+            workload, wanted = self._unasked.popitem()
+            pairs = iter(wanted.items())
+            while some := dict(islice(pairs, _BUNDLE_FILES)):
+                bundle = loop.run_in_executor(self._small, self._fetch_bundle, workload, some)
+                self._bundles |= dict.fromkeys(some, bundle)
+
+    def _fetch_bundle(self, workload: int, wanted: dict[str, int]) -> dict[str, bytes]:
+        """What it does not bring is asked for alone, which finds out why."""
 
         def check(done: int) -> None:
             if self._is_closed:
                 raise Stopped
 
-        route = f"/v1/blobs?{_on_behalf_of(user)}&hash={'&hash='.join(hashes)}"
+        pairs = "".join(f"&unit={unit}&hash={hash}" for hash, unit in wanted.items())
         with suppress(PilotageError, Stopped):
-            return self._transfers.read_small(route, check)
+            return self._transfers.read_small(f"/v1/blobs?workload={workload}{pairs}", check)
         return {}
 
     def _fetch(self, entry: Entry, user: Ticket) -> bytes | Path:
@@ -133,7 +145,8 @@ class Cache:
             if self._is_closed or (not entry.users and time.monotonic() - entry.left > _LINGER):
                 raise Stopped
 
-        route = f"/v1/blobs/{entry.hash}?{_on_behalf_of(user)}"
+        workload, unit, _ = user.run["key"]
+        route = f"/v1/blobs/{entry.hash}?workload={workload}&unit={unit}"
         if entry.shelf is self._holdings.memory:
             memory = io.BytesIO()
             if self._copy_shared(entry, memory, check):
@@ -156,8 +169,3 @@ class Cache:
             with suppress(OSError), Path(self._shared, entry.hash).open("rb", buffering=0) as source:
                 return copy_and_hash(source, target, entry.size, check)[0] == entry.hash
         return False
-
-
-def _on_behalf_of(user: Ticket) -> str:
-    workload, unit, _ = user.run["key"]
-    return f"workload={workload}&unit={unit}"

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from pilotage.protocol.files import MissingBlobs, OutputPage, SmallFiles
 from pilotage.protocol.limits import MAX_BLOB_BYTES, MAX_SMALL_FILES, MAX_UNITS
-from pilotage.protocol.problems import Forbidden, NotFound
+from pilotage.protocol.problems import Forbidden, Invalid, NotFound
 from pilotage.protocol.workload import FewHashes, Hash, Hashes
-from pilotage_service.api.auth import AsAgentOrSite, AsUser, AsUserOrAgent, Call
+from pilotage_service.api.auth import AsAgent, AsAgentOrSite, AsUser, AsUserOrAgent, Call
 from pilotage_service.api.routing import AfterUnit, Limit, QueryModel, new_router
 from pilotage_service.api.streaming import ByteStream
 from pilotage_service.api.workloads import SelectionQuery, own
@@ -33,8 +33,12 @@ class Need(QueryModel):
     pilot: int | None = Field(None, description="From a site: the pilot that will need it.")
 
 
-class SmallNeeds(Need):
+class SmallNeeds(QueryModel):
+    workload: int = Field(ge=1, lt=2**62)
     hash: list[Hash] = Field(max_length=MAX_SMALL_FILES, description="It may be repeated.")
+    unit: list[Annotated[int, Field(ge=0, le=MAX_UNITS)]] = Field(
+        description="For each hash, a unit that needs it."
+    )
 
 
 class OutputQuery(SelectionQuery):
@@ -66,10 +70,14 @@ async def get_blob(call: AsAgentOrSite, hash: Hash, query: Annotated[Need, Query
 
 
 @router.get("/blobs")
-async def get_small_blobs(call: AsAgentOrSite, query: Annotated[SmallNeeds, Query()]) -> SmallFiles:
+async def get_small_blobs(call: AsAgent, query: Annotated[SmallNeeds, Query()]) -> SmallFiles:
     """Many small inputs at once."""
-    for hash in query.hash:
-        call.leader.apply(files.check_reader, call.token, hash, query.workload, query.unit, query.pilot)
+    if len(query.unit) != len(query.hash):
+        raise Invalid(
+            f"there are {len(query.hash)} of hash and {len(query.unit)} of unit, which must pair up"
+        )
+    for hash, unit in zip(query.hash, query.unit, strict=True):
+        call.leader.apply(files.check_reader, call.token, hash, query.workload, unit, None)
     return await _small_files(call, query.workload, query.hash)
 
 
