@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NoReturn
 
 from pilotage.protocol.text import clipped, counted, printable
@@ -65,37 +65,52 @@ def print_table(
     most_rows: int = 20,
 ) -> None:
     """Numbers align right, and blank columns are left out. Unless `full`, the table fits a screen."""
-    from rich.console import Console, JustifyMethod
-    from rich.table import Table
-    from rich.text import Text
-
     every_row = list(rows)
     if not every_row:
         say(empty)
         return
     shown = every_row if full else every_row[:most_rows]
     columns = [column for column in range(len(headings)) if any(row[column] != "" for row in shown)]
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    for column in columns:
-        is_number = isinstance(shown[0][column], int)
-        is_short = all(len(str(row[column])) <= _UNFOLDED_WIDTH for row in shown)
-        justify: JustifyMethod = "right" if is_number else "left"
-        table.add_column(headings[column], justify=justify, overflow="fold", no_wrap=is_short)
-    was_clipped = False
-    for row in shown:
-        cells = []
-        for column in columns:
-            whole = printable(cell) if isinstance(cell := row[column], str) else f"{cell:,}"
-            text = whole if full else clipped(whole, _CELL_WIDTH)
-            was_clipped |= text != whole
-            cells.append(Text(text, _STYLES.get(text, "") if headings[column] == "STATE" else ""))
-        table.add_row(*cells)
-
-    console = Console(width=None if sys.stdout.isatty() else sys.maxsize)  # in a pipe, a row is a line
-    with console.capture() as capture:
-        console.print(table)
-    print("\n".join(line.rstrip() for line in capture.get().splitlines()), flush=True)
+    to_right = [isinstance(shown[0][column], int) for column in columns]
+    whole = [[_cell_text(row[column]) for column in columns] for row in shown]
+    cells = whole if full else [[clipped(text, _CELL_WIDTH) for text in row] for row in whole]
+    lay_out = _for_terminal if sys.stdout.isatty() else _for_pipe
+    lines = lay_out([headings[column] for column in columns], cells, to_right)
+    print("\n".join(line.rstrip() for line in lines), flush=True)
     if hidden := len(every_row) - len(shown):
         warn(f"{counted(hidden, 'more row')}; --full shows everything")
-    elif was_clipped:
+    elif cells != whole:
         warn("long values are cut short; --full shows everything")
+
+
+def _cell_text(cell: Cell) -> str:
+    return printable(cell) if isinstance(cell, str) else f"{cell:,}"
+
+
+def _for_pipe(headings: list[str], cells: list[list[str]], to_right: list[bool]) -> Iterator[str]:
+    """A row is a line. Rich would take a second for every few thousand."""
+    from rich.cells import cell_len
+
+    widths = [max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)]
+    for row in (headings, *cells):
+        pads = (" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True))
+        parts = zip(row, pads, to_right, strict=True)
+        yield "  ".join([pad + text if is_right else text + pad for text, pad, is_right in parts])
+
+
+def _for_terminal(headings: list[str], cells: list[list[str]], to_right: list[bool]) -> list[str]:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading, is_right, *texts in zip(headings, to_right, *cells, strict=True):
+        is_short = max(map(len, texts)) <= _UNFOLDED_WIDTH
+        table.add_column(heading, justify="right" if is_right else "left", overflow="fold", no_wrap=is_short)
+    for row in cells:
+        pairs = zip(headings, row, strict=True)
+        table.add_row(*(Text(text, _STYLES.get(text, "") if name == "STATE" else "") for name, text in pairs))
+    console = Console()
+    with console.capture() as capture:
+        console.print(table)
+    return capture.get().splitlines()
