@@ -11,6 +11,7 @@ import pytest
 
 from pilotage.agent import trees
 from tests.rig.proxy import Proxy
+from tests.rig.service import PILOTAGE
 from tests.rig.wait import until
 from tests.rig.workloads import submit, unit
 
@@ -158,3 +159,17 @@ def test_a_python_that_cannot_spawn_into_a_session_runs_units_in_their_own_group
     work = submit(service, unit("u", [sys.executable, "-c", script]))
     assert work.wait()["ok"], work.units()
     assert work.output("u") == b"True False\n"
+
+
+def test_units_cannot_reach_the_terminal_of_their_agent(service):
+    ours, theirs = os.openpty()
+    command = ["setsid", "--ctty", PILOTAGE, "agent", "--host", "typed"]
+    with subprocess.Popen(command, stdin=theirs, env=service.env) as agent:
+        try:
+            work = submit(service, unit("u", "echo >/dev/tty"))
+            assert work.wait()["counts"] == {"failed": 1}
+            assert psutil.Process(agent.pid).terminal()
+        finally:
+            agent.terminate()
+    os.close(ours)
+    os.close(theirs)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from pilotage.agent.detach import DETACHED
+from pilotage.agent import detach
 from pilotage.agent.folder import HOSTS, Folder
 from pilotage.agent.forwarding import Forward, Forwarding
 from pilotage.agent.machine import GPU_MASKS, Machine
@@ -61,6 +61,7 @@ class Launcher:
         self._own_cpus = os.sched_getaffinity(0) if sys.platform == "linux" else set()
         self._own_mark = resource.getrlimit(RLIMIT_LOCKS) if MARKS_BY_LIMIT else None
         self._ignored = [s for s in signal.valid_signals() if signal.getsignal(s) == signal.SIG_IGN]
+        self._detached = detach.for_units()
         self._host = host.encode()
         # Not os.environ, to which Python adds a locale.
         self._environment = {
@@ -180,7 +181,7 @@ class Launcher:
             if sys.platform == "linux" and cpus:
                 os.sched_setaffinity(0, cpus)
             return os.posix_spawn(
-                program, argv, environment, file_actions=actions, setsigdef=self._ignored, **DETACHED
+                program, argv, environment, file_actions=actions, setsigdef=self._ignored, **self._detached
             )
         except OSError as error:
             lacks_interpreter = isinstance(error, FileNotFoundError) and Path(program).exists()
