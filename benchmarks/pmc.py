@@ -18,7 +18,7 @@ from pilotage.formats import read
 from tests.rig.service import PILOTAGE, Service
 
 HUGE, BAG, ROUNDS = 1_000_000, 10_000, 5
-PMC_RATE = 910  # on two workers of the machine in docs/benchmarks.md
+PMC_RATE = 910  # measured on two workers of a similar machine
 
 
 class Start(NamedTuple):
