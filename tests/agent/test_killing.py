@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from pilotage.agent import trees
+from pilotage.agent.detach import DETACHED
 from tests.rig.proxy import Proxy
 from tests.rig.service import PILOTAGE
 from tests.rig.wait import until
@@ -161,6 +162,7 @@ def test_a_python_that_cannot_spawn_into_a_session_runs_units_in_their_own_group
     assert work.output("u") == b"True False\n"
 
 
+@pytest.mark.skipif("setsid" not in DETACHED, reason="this Python cannot spawn into a new session")
 def test_units_cannot_reach_the_terminal_of_their_agent(service):
     ours, theirs = os.openpty()
     command = ["setsid", "--ctty", PILOTAGE, "agent", "--host", "typed"]

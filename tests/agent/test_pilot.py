@@ -124,6 +124,7 @@ def test_the_guardian_of_a_killed_agent_tells_the_service(make_pilot):
 
 def test_an_agent_that_is_cut_off_ends_at_walltime_and_says_why(service, make_pilot):
     agent = make_pilot(walltime=4).start()
+    next(line for line in agent.stderr if "connected to" in line)  # so it knows its walltime
     service.kill()
     assert agent.wait(30) == 1
     assert "the walltime ended while the agent was cut off" in agent.stderr.read()
