@@ -6,14 +6,13 @@ than the commit.
 
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, closing
 from functools import cache, partial
 from itertools import chain, count
 from typing import Any, NamedTuple
 
 from prometheus_client import Histogram
-from sqlalchemy import Column
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from pilotage_service.core.rows import Rows
@@ -39,10 +38,14 @@ class _Write(NamedTuple):
     table: str
     deletes: bool
 
+    def arrays(self, values: list[tuple[Any, ...]]) -> Iterable[object]:
+        """For Postgres. Rows go whole, since asyncpg encodes a field faster than an array's element."""
+        return zip(*values, strict=True) if self.deletes else [values]
+
     @property
-    def columns(self) -> list[Column[Any]]:
-        table = metadata.tables[self.table]
-        return list(table.primary_key if self.deletes else table.columns)
+    def array_types(self) -> list[str]:
+        key = metadata.tables[self.table].primary_key
+        return [_POSTGRES_TYPES[column.type.python_type] for column in key] if self.deletes else [self.table]
 
     def sql(self, source: str) -> str:
         table = metadata.tables[self.table]
@@ -87,10 +90,7 @@ def _writes(rows: Rows) -> Iterator[tuple[_Write, list[tuple[Any, ...]]]]:
 
 async def _commit_to_postgres(driver: Any, epoch: int, rows: Rows) -> None:
     writes = dict(_writes(rows))
-    arrays: list[object] = []
-    for write, values in writes.items():
-        # Whole rows where there is a type for them: asyncpg encodes a field faster than an array's element.
-        arrays += zip(*values, strict=True) if write.deletes else [values]
+    arrays = [array for write, values in writes.items() for array in write.arrays(values)]
     if not await driver.fetchval(_postgres_statement(tuple(writes)), epoch, *arrays, timeout=_STUCK_SECONDS):
         raise Deposed
 
@@ -101,10 +101,7 @@ def _postgres_statement(writes: tuple[_Write, ...]) -> str:
     numbers = count(2)
     steps = ["leader AS MATERIALIZED (SELECT FROM lease WHERE epoch = $1 FOR KEY SHARE)"]
     for write in writes:
-        types = (
-            [_POSTGRES_TYPES[c.type.python_type] for c in write.columns] if write.deletes else [write.table]
-        )
-        arrays = ", ".join(f"${next(numbers)}::{type}[]" for type in types)
+        arrays = ", ".join(f"${next(numbers)}::{type}[]" for type in write.array_types)
         source = f"SELECT * FROM unnest({arrays}) WHERE EXISTS (SELECT FROM leader)"
         steps.append(f"step{len(steps)} AS ({write.sql(source)})")
     return f"WITH {', '.join(steps)} SELECT count(*) FROM leader"
