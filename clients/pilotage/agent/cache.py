@@ -43,9 +43,7 @@ class Cache:
         self._holdings = Holdings(limit, self._follow)
         self._small, self._large = ThreadPoolExecutor(_AT_ONCE), ThreadPoolExecutor(_AT_ONCE)
         self._tasks: set[asyncio.Task[None]] = set()
-        self._unasked: dict[
-            int, dict[str, int]
-        ] = {}  # small files by workload, each with a unit that needs it
+        self._unasked: dict[int, dict[str, int]] = {}  # by workload and hash, a unit that needs the file
         self._bundles: dict[str, asyncio.Future[dict[str, bytes]]] = {}  # by the hashes in them
         self._is_closed = False
 

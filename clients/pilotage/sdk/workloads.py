@@ -105,9 +105,7 @@ def submission(
     body.update((name, value) for name, value in options.items() if name not in AddOptions.__annotations__)
     if not (key.isascii() and key.isprintable() and key == key.strip()):
         raise Invalid(f"the key {quoted(key)} must be printable ASCII, with no space at either end")
-    if isinstance(
-        body.get("units"), list | tuple | Iterator
-    ):  # what else it may be is for the service to refuse
+    if isinstance(body.get("units"), list | tuple | Iterator):  # the service refuses anything else
         body["units"] = _with_folders(body["units"], sandbox)
         if "files" not in body and any(
             isinstance(u, dict | Mapping) and "inputs" in u for u in body["units"]
